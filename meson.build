@@ -1,0 +1,39 @@
+project(
+  'gputurn',
+  'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0.0',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized', 'libdir=lib'],
+)
+
+cc = meson.get_compiler('c')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DCL_TARGET_OPENCL_VERSION=300',
+  '-DGT_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wformat=2',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wundef',
+    '-Wvla',
+    '-fvisibility=hidden',
+  ),
+  language: 'c',
+)
+
+threads = dependency('threads')
+dl = cc.find_library('dl', required: false)
+jansson = dependency('jansson')
+libevent = dependency('libevent_core')
+inih = dependency('inih')
+sqlite = dependency('sqlite3')
+cc.has_header('CL/cl_layer.h', required: true)
+
+subdir('src')
+
+if get_option('tests').allowed()
+  subdir('tests')
+endif

@@ -1,0 +1,8 @@
+base = declare_dependency(
+  include_directories: src_include,
+  link_with: static_library(
+    'base',
+    files('error.c', 'priority.c', 'text.c', 'units.c'),
+    include_directories: src_include,
+  ),
+)

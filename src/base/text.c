@@ -1,0 +1,148 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+bool gt_copy(char *out, size_t size, const char *text)
+{
+    const size_t length = strnlen(text, size - 1);
+    memcpy(out, text, length);
+    out[length] = '\0';
+    return text[length] == '\0';
+}
+
+bool gt_format(char *out, size_t size, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vsnprintf(out, size, format, arguments);
+    va_end(arguments);
+    return length >= 0 && (size_t)length < size;
+}
+
+bool gt_append(char *out, size_t size, const char *format, ...)
+{
+    const size_t used = strlen(out);
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vsnprintf(out + used, size - used, format, arguments);
+    va_end(arguments);
+    return length >= 0 && (size_t)length < size - used;
+}
+
+/* The length of the well-formed UTF-8 character at `bytes`, or 0. */
+static size_t decode_utf8(const unsigned char *bytes, uint32_t *point)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (bytes[0] < 0x80) {
+        *point = bytes[0];
+        return 1;
+    }
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8) {
+        return 0;
+    }
+    const size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    *point = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80) {
+            return 0;
+        }
+        *point = *point << 6 | (bytes[i] & 0x3fU);
+    }
+    const bool surrogate = *point >= 0xd800 && *point <= 0xdfff;
+    return *point < smallest[length] || *point > 0x10ffff || surrogate ? 0 : length;
+}
+
+static bool steers_terminal(uint32_t point)
+{
+    const bool reorders_text =
+        (point >= 0x202a && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+    return point < 0x20 || (point >= 0x7f && point < 0xa0) || reorders_text;
+}
+
+static const char *rewrite(char *out, size_t size, const char *text, bool escape_controls)
+{
+    size_t used = 0;
+    for (const unsigned char *at = (const unsigned char *)text; *at;) {
+        uint32_t point = 0;
+        const size_t length = decode_utf8(at, &point);
+        const bool plain = length > 0 && !(escape_controls && steers_terminal(point));
+        if (used + (plain ? length : 4) >= size) {
+            break;
+        }
+        if (plain) {
+            memcpy(out + used, at, length);
+            used += length;
+            at += length;
+        } else {
+            used += (size_t)snprintf(out + used, 5, "\\x%02x", *at++);
+        }
+    }
+    out[used] = '\0';
+    return out;
+}
+
+const char *gt_escape(char *out, size_t size, const char *text)
+{
+    return rewrite(out, size, text, true);
+}
+
+const char *gt_valid_utf8(char *out, size_t size, const char *text)
+{
+    return rewrite(out, size, text, false);
+}
+
+bool gt_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool gt_ends_with(const char *text, const char *suffix)
+{
+    const size_t length = strlen(text);
+    const size_t suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+const char *gt_basename(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+enum {
+    LONGEST_COMPARED = 64
+};
+
+static size_t edit_distance(const char *from, const char *to)
+{
+    const size_t columns = strnlen(to, LONGEST_COMPARED);
+    size_t row[LONGEST_COMPARED + 1];
+    for (size_t j = 0; j <= columns; j++) {
+        row[j] = j;
+    }
+    for (size_t i = 0; from[i] && i < LONGEST_COMPARED; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= columns; j++) {
+            const bool same = tolower((unsigned char)from[i]) == tolower((unsigned char)to[j - 1]);
+            const size_t replaced = diagonal + !same;
+            diagonal = row[j];
+            row[j] = GT_MIN(replaced, GT_MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[columns];
+}
+
+const char *gt_nearest(const char *word, const char *const choices[], size_t count)
+{
+    const char *nearest = choices[0];
+    for (size_t i = 1; i < count; i++) {
+        if (edit_distance(word, choices[i]) < edit_distance(word, nearest)) {
+            nearest = choices[i];
+        }
+    }
+    return nearest;
+}

@@ -1,0 +1,32 @@
+/* Bounded strings, and making other people's text safe to show. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/util.h"
+
+/* Copies as much as fits, and always terminates. Returns whether all of it did. */
+bool gt_copy(char *out, size_t size, const char *text);
+
+/* Formats into out, or onto its end. Returns whether all of it fitted. */
+bool gt_format(char *out, size_t size, const char *format, ...) GT_PRINTF(3, 4);
+bool gt_append(char *out, size_t size, const char *format, ...) GT_PRINTF(3, 4);
+
+/* For terminals: control characters and bytes that are not UTF-8 become \xNN. Returns out. */
+const char *gt_escape(char *out, size_t size, const char *text);
+
+/* For JSON and SQL, which have their own quoting: only bytes that are not UTF-8 become \xNN. */
+const char *gt_valid_utf8(char *out, size_t size, const char *text);
+
+/* The most room that gt_escape or gt_valid_utf8 can need for a text of this length. */
+#define GT_ESCAPED_SIZE(length) (4 * (length) + 1)
+
+bool gt_starts_with(const char *text, const char *prefix);
+bool gt_ends_with(const char *text, const char *suffix);
+
+/* What follows the last slash. */
+const char *gt_basename(const char *path);
+
+/* The choice that the fewest edits turn `word` into, ignoring case. `count` is at least one. */
+const char *gt_nearest(const char *word, const char *const choices[], size_t count);

@@ -1,0 +1,15 @@
+/* Small macros that C lacks. */
+#pragma once
+
+#include <stddef.h>
+
+#define GT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define GT_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define GT_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define GT_CONTAINER(pointer, type, member) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+#define GT_PRINTF(format_index, first_argument) \
+    __attribute__((format(printf, format_index, first_argument)))
+#define GT_UNUSED __attribute__((unused))
+#define GT_EXPORT __attribute__((visibility("default")))

@@ -1,0 +1,74 @@
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+static int command_help(int argc, char *argv[]);
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char *argv[]);
+    const char *summary;
+} commands[] = {
+    {"help", command_help, "show this list"},
+};
+
+static void print_commands(FILE *out)
+{
+    fputs("Usage: gputurn COMMAND [options]\n\n"
+          "Lets unmodified GPU programs share a machine's devices.\n\n",
+          out);
+    for (size_t i = 0; i < GT_COUNT(commands); i++) {
+        fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    }
+    fputs("\n'gputurn COMMAND --help' describes a command; 'gputurn --version' prints the "
+          "version.\n",
+          out);
+}
+
+static int dispatch(int argc, char *argv[])
+{
+    const char *names[GT_COUNT(commands)];
+    for (size_t i = 0; i < GT_COUNT(commands); i++) {
+        if (strcmp(argv[0], commands[i].name) == 0) {
+            return commands[i].run(argc, argv);
+        }
+        names[i] = commands[i].name;
+    }
+    gt_warn("unknown command '%s'; did you mean '%s'? See 'gputurn --help'.", argv[0],
+            gt_nearest(argv[0], names, GT_COUNT(names)));
+    return GT_EXIT_USAGE;
+}
+
+static int command_help(int argc, char *argv[])
+{
+    if (argc > 1 && argv[1][0] != '-') {
+        return dispatch(2, (char *[]){argv[1], "--help", NULL});
+    }
+    print_commands(stdout);
+    return GT_EXIT_OK;
+}
+
+int main(int argc, char *argv[])
+{
+    if (argc < 2) {
+        print_commands(stderr);
+        return GT_EXIT_USAGE;
+    }
+    int status = GT_EXIT_OK;
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+        print_commands(stdout);
+    } else if (strcmp(argv[1], "--version") == 0) {
+        puts("gputurn " GT_VERSION);
+    } else {
+        status = dispatch(argc - 1, argv + 1);
+    }
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == GT_EXIT_OK) {
+        gt_warn("cannot write to standard output: %s", strerror(errno));
+        return GT_EXIT_FAILURE;
+    }
+    return status;
+}

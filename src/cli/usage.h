@@ -1,0 +1,23 @@
+/* What every subcommand's option parsing shares. */
+#pragma once
+
+#include <getopt.h>
+#include <stdbool.h>
+
+enum gt_option_result {
+    GT_OPTIONS_END = -1,
+    GT_OPTION_WRONG = '?', /* already explained on standard error */
+    GT_OPTION_HELP = 'h',
+};
+
+/* Options that have only a long name number themselves from here. */
+#define GT_FIRST_LONG_OPTION 256
+
+enum gt_operands {
+    GT_OPERANDS_ANYWHERE,
+    GT_OPERANDS_END_OPTIONS, /* the rest is someone else's command line */
+};
+
+/* getopt_long with -h, and with errors that name the nearest valid option. */
+int gt_next_option(int argc, char *argv[], const struct option options[],
+                   enum gt_operands operands);

@@ -1,0 +1,44 @@
+/* Processes as /proc shows them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define GT_THREAD_NAME_SIZE 16
+
+struct gt_process {
+    pid_t pid;
+    pid_t parent;
+    char state; /* as in ps: R, S, D, T, t, Z */
+    char name[GT_THREAD_NAME_SIZE];
+    uint64_t start_ticks; /* with the pid, an identity that is never reused */
+    uint64_t user_ticks;
+    uint64_t system_ticks;
+    uint64_t resident_pages;
+};
+
+struct gt_process_list {
+    struct gt_process *items;
+    size_t count;
+};
+
+/* Parses the text of /proc/PID/stat or /proc/PID/task/TID/stat, whatever the name holds. */
+bool gt_process_parse_stat(const char *text, struct gt_process *process);
+
+bool gt_process_read(pid_t pid, struct gt_process *process);
+
+/* Every process that /proc shows, ordered by parent. Free with gt_process_list_free. */
+bool gt_process_list_all(struct gt_process_list *all);
+
+/* The descendants of `root` in `all`, parents before their children, without `root`. */
+bool gt_process_descendants(const struct gt_process_list *all, pid_t root,
+                            struct gt_process_list *descendants);
+
+void gt_process_list_free(struct gt_process_list *list);
+
+/* A descriptor that becomes readable when the process ends, or -1 and errno. */
+int gt_pidfd_open(pid_t pid);
+
+/* Sends a signal, unless the pid now belongs to a process other than the one that was read. */
+bool gt_process_signal(const struct gt_process *process, int signal_number);

@@ -1,0 +1,125 @@
+"""Starts gputurn and the programs under it, waits for events, and cleans up."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("GPUTURN_BUILD", ROOT / "build" / "release")).resolve()
+GPUTURN = str(BUILD / "src" / "cli" / "gputurn")
+
+# No wait is meant to reach this: it only turns a hang into a failure.
+PATIENCE = 60
+
+
+def wait_until(condition, what, patience=PATIENCE):
+    """Polls until `condition()` is true, and returns what it returned."""
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return result
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+class Instance:
+    """A GPUTURN_DIR of its own, and the processes started with it."""
+
+    def __init__(self):
+        self.dir = Path(tempfile.mkdtemp(prefix="gputurn-"))
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("GPUTURN_")}
+        self.env["GPUTURN_DIR"] = str(self.dir)
+        # Everything started from here inherits this, which is how clean-up knows its own.
+        self.env["TEST_OWNER"] = self.dir.name
+        self.started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for process in self.started:
+            process.kill()
+        wait_until(lambda: not self._kill_leftovers(), "the test's processes to end")
+        for process in self.started:
+            process.wait()
+            for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
+                with contextlib.suppress(BrokenPipeError):
+                    stream.close()
+        shutil.rmtree(self.dir)
+
+    def processes(self):
+        """The pids of every live process that this instance started, however indirectly."""
+        mark = f"TEST_OWNER={self.dir.name}".encode()
+        found = []
+        for environ in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                if mark in environ.read_bytes().split(b"\0"):
+                    found.append(int(environ.parent.name))
+        return found
+
+    def _kill_leftovers(self):
+        leftovers = self.processes()
+        for pid in leftovers:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return leftovers
+
+    def spawn(self, *command, env=None, **options):
+        """Starts any command, with pipes in text mode unless `options` say otherwise."""
+        pipe = subprocess.PIPE
+        options = {"stdin": pipe, "stdout": pipe, "stderr": pipe, "text": True, **options}
+        process = subprocess.Popen(
+            [word if isinstance(word, bytes) else str(word) for word in command],
+            env={**self.env, **(env or {})},
+            **options,
+        )
+        self.started.append(process)
+        return process
+
+    def native(self, *command, status=0, stdin_text=None, patience=PATIENCE, **options):
+        """Runs any command to its end, and checks its exit status unless `status` is None."""
+        process = self.spawn(*command, **options)
+        out, err = process.communicate(stdin_text, timeout=patience)
+        assert status in (None, process.returncode), f"{command}: {process.returncode}\n{out}{err}"
+        return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+    def __call__(self, *arguments, **options):
+        """Runs `gputurn ARGUMENTS` to its end."""
+        return self.native(GPUTURN, *arguments, **options)
+
+    def start(self, *arguments, **options):
+        """Starts `gputurn run ARGUMENTS`."""
+        return self.spawn(GPUTURN, "run", *arguments, **options)
+
+    def json(self, *arguments, **options):
+        document = json.loads(self(*arguments, "--json", **options).stdout)
+        assert document["schema"] == 1
+        return document
+
+    def job(self, name):
+        """The job of that name in `status`, or None."""
+        return next((job for job in self.json("status")["jobs"] if job["name"] == name), None)
+
+    def await_job(self, name, **expected):
+        """Waits until `status` shows the job with these fields, and returns it."""
+
+        def matching():
+            job = self.job(name)
+            return job if job and expected.items() <= job.items() else None
+
+        return wait_until(matching, f"job {name} with {expected}")
+
+    def daemon_pid(self):
+        return self.json("status")["daemon"]["pid"]

@@ -1,0 +1,12 @@
+unit_tests = {
+  'units': [base],
+}
+
+foreach name, dependencies : unit_tests
+  test(
+    name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: dependencies + [cmocka]),
+    suite: 'unit',
+    timeout: 120,
+  )
+endforeach
