@@ -4,3 +4,8 @@ if not cmocka.found()
 endif
 
 subdir('unit')
+
+opencl_loader = dependency('OpenCL', required: get_option('tests'))
+if opencl_loader.found()
+  subdir('programs')
+endif

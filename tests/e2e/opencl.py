@@ -1,0 +1,81 @@
+"""The OpenCL drivers that tests run on, and a handle on the puppet program."""
+
+import os
+import select
+
+from harness import BUILD, GPUTURN, PATIENCE
+
+PROGRAMS = BUILD / "tests" / "programs" / "opencl"
+PUPPET = PROGRAMS / "puppet"
+
+
+def pocl(devices=1):
+    """The environment for PoCL alone, with devices that each run one command at a time."""
+    return {
+        "OCL_ICD_VENDORS": "/etc/OpenCL/vendors/pocl.icd",
+        "POCL_DEVICES": " ".join(["pthread"] * devices),
+        "POCL_MAX_PTHREAD_COUNT": "1",
+        "POCL_CACHE_DIR": str(BUILD.parent / "pocl-cache"),
+    }
+
+
+class Refused(Exception):
+    """The puppet answered with an OpenCL error."""
+
+    def __init__(self, code):
+        super().__init__(f"OpenCL error {code}")
+        self.code = code
+
+
+class Puppet:
+    """Drives tests/programs/opencl/puppet.c, which lists the commands.
+
+    `puppet("kernels 10 1")` sends a command and returns its number, if it gives one. For a command
+    that may block, use `send`, then `answered` and `receive`.
+    """
+
+    def __init__(self, process):
+        self.process = process
+        self._unread = b""
+
+    @classmethod
+    def native(cls, instance, env=None):
+        return cls(instance.spawn(PUPPET, env={**pocl(), **(env or {})}))
+
+    @classmethod
+    def managed(cls, instance, *options, env=None):
+        """Under `gputurn run OPTIONS`."""
+        command = (GPUTURN, "run", *options, "--", PUPPET)
+        return cls(instance.spawn(*command, env={**pocl(), **(env or {})}))
+
+    def __call__(self, command):
+        self.send(command)
+        return self.receive()
+
+    def send(self, command):
+        self.process.stdin.write(command + "\n")
+        self.process.stdin.flush()
+
+    def answered(self, patience=0):
+        """Whether an answer is ready, or becomes so in that many seconds."""
+        output = self.process.stdout.fileno()
+        while b"\n" not in self._unread and select.select([output], [], [], patience)[0]:
+            more = os.read(output, 4096)
+            assert more, f"the puppet ended: {self.process.communicate(timeout=PATIENCE)[1]}"
+            self._unread += more
+        return b"\n" in self._unread
+
+    def receive(self, patience=PATIENCE):
+        assert self.answered(patience), "the puppet did not answer"
+        line, _, self._unread = self._unread.partition(b"\n")
+        verdict, _, number = line.partition(b" ")
+        if verdict == b"error":
+            raise Refused(int(number))
+        assert verdict == b"ok", line
+        return int(number) if number else None
+
+    def end(self):
+        """Ends its input, checks that it exits cleanly, and returns its standard error."""
+        errors = self.process.communicate(timeout=PATIENCE)[1]
+        assert self.process.returncode == 0, errors
+        return errors
