@@ -128,12 +128,17 @@ cl_mem new_buffer(cl_context context, size_t size)
     return buffer;
 }
 
-struct rig open_rig(cl_device_id device)
+struct rig open_shared_rig(const cl_device_id devices[], cl_uint count)
 {
     cl_int status = CL_SUCCESS;
-    cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, &status);
+    cl_context context = clCreateContext(NULL, count, devices, NULL, NULL, &status);
     MUST(status);
-    return (struct rig){device, context, build_program(context, kernels)};
+    return (struct rig){devices[0], context, build_program(context, kernels)};
+}
+
+struct rig open_rig(cl_device_id device)
+{
+    return open_shared_rig(&device, 1);
 }
 
 void close_rig(const struct rig *rig)

@@ -52,6 +52,7 @@ cl_mem new_buffer(cl_context context, size_t size);
 /* Its program has the stirring kernels stir, bulk_proof and block_proof, and the kernel
  * `add_ramp(uint *words, uint keep, uint seed)`: words[i] = (words[i] & keep) + seed + i. */
 struct rig open_rig(cl_device_id device);
+struct rig open_shared_rig(const cl_device_id devices[], cl_uint count);
 void close_rig(const struct rig *rig);
 cl_command_queue new_queue(const struct rig *rig, cl_command_queue_properties properties);
 

@@ -5,3 +5,18 @@ opencl_program = declare_dependency(
 )
 
 executable('puppet', 'puppet.c', 'puppet_memory.c', 'puppet_work.c', dependencies: opencl_program)
+
+executable(
+  'legal',
+  files(
+    'legal.c',
+    'legal_api.c',
+    'legal_events.c',
+    'legal_memory.c',
+    'legal_process.c',
+    'legal_queues.c',
+    'legal_threads.c',
+    'legal_traps.c',
+  ),
+  dependencies: opencl_program,
+)
