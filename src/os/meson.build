@@ -1,8 +1,19 @@
+# Relative, so that an installed tree can be moved.
+helpers_from_bindir = run_command(
+  'realpath',
+  '--canonicalize-missing',
+  '--no-symlinks',
+  '--relative-to=' + get_option('prefix') / get_option('bindir'),
+  get_option('prefix') / helper_dir,
+  check: true,
+).stdout().strip()
+
 os = declare_dependency(
-  dependencies: base,
+  dependencies: [base, threads],
   link_with: static_library(
     'os',
-    files('file.c', 'process.c'),
+    files('file.c', 'install.c', 'process.c', 'socket.c', 'thread.c'),
+    c_args: '-DGT_HELPERS_FROM_BINDIR="@0@"'.format(helpers_from_bindir),
     dependencies: base,
   ),
 )

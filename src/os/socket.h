@@ -1,0 +1,16 @@
+/* Unix stream sockets. All are non-blocking and closed on exec, and paths may be of any length. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+/* Each returns a descriptor, or -1 and errno. */
+int gt_socket_connect(const char *path);
+int gt_socket_listen(const char *path);
+
+/* Sends without SIGPIPE, with the descriptor `passed` unless that is -1. */
+ssize_t gt_socket_send(int socket, const struct iovec parts[], size_t count, int passed);
+
+/* Receives, and stores a descriptor that came along in *passed, closing the one it replaces. */
+ssize_t gt_socket_receive(int socket, void *buffer, size_t size, int *passed);

@@ -1,0 +1,152 @@
+/*
+ * What travels over the daemon's socket. docs/protocol.md has the conversations.
+ *
+ * Shims live for weeks inside other people's programs, so old ones meet new daemons: the hello is
+ * frozen, numbers never change their meaning, and frames only grow at the end. A reader ignores a
+ * tail that it does not know, takes a missing tail as zeros, and skips unknown types.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define GT_PROTOCOL_MAGIC "gputurn"
+#define GT_PROTOCOL_OLDEST 1
+#define GT_PROTOCOL_NEWEST 1
+
+#define GT_MAX_LANES 32 /* devices that one process can use under gputurn */
+#define GT_TOKEN_SIZE 33
+#define GT_DEVICE_ID_SIZE 48
+#define GT_MAX_REQUEST_SIZE (256U * 1024)
+#define GT_MAX_REPLY_SIZE (64U * 1024 * 1024)
+
+enum gt_frame_type {
+    /* Either way. */
+    GT_FRAME_HELLO = 1,
+    GT_FRAME_ERROR = 2, /* text for a person; the connection then closes */
+    GT_FRAME_JSON = 3,  /* between the daemon and the command line or a supervisor */
+    /* From a shim. */
+    GT_FRAME_JOIN = 16,
+    GT_FRAME_ATTACH = 17,
+    GT_FRAME_DEMAND = 18,
+    GT_FRAME_PING = 19,
+    GT_FRAME_HOLDING = 20,
+    GT_FRAME_ASK = 21,
+    GT_FRAME_WITHDRAW = 22,
+    GT_FRAME_EVICTED = 23,
+    /* To a shim. */
+    GT_FRAME_WAKE = 48, /* the page has changed */
+    GT_FRAME_ANSWER = 49,
+    GT_FRAME_EVICT = 50,
+};
+
+struct gt_frame_header {
+    uint32_t size; /* of what follows */
+    uint32_t type;
+};
+
+/* The first frame of every connection. */
+struct gt_hello {
+    char magic[8];
+    uint32_t oldest;
+    uint32_t newest;
+};
+
+#define GT_HELLO ((struct gt_hello){GT_PROTOCOL_MAGIC, GT_PROTOCOL_OLDEST, GT_PROTOCOL_NEWEST})
+
+/* Comes with the descriptor of the process's page. */
+struct gt_join {
+    uint64_t process; /* random; says who is back after a lost connection */
+    char job[GT_TOKEN_SIZE];
+    char padding[7];
+};
+
+enum gt_device_kind {
+    GT_DEVICE_GPU = 0, /* or any other accelerator */
+    GT_DEVICE_CPU = 1,
+};
+
+struct gt_device_info {
+    char id[GT_DEVICE_ID_SIZE];
+    char pci[16]; /* 0000:01:00.0, or empty */
+    char name[128];
+    uint64_t memory;
+    uint32_t kind;
+    uint32_t vendor; /* PCI vendor id */
+};
+
+/* A lane is one process's use of one device. */
+struct gt_attach {
+    uint32_t lane;
+    uint32_t padding;
+    uint64_t held; /* not zero when rejoining */
+    uint64_t away;
+    struct gt_device_info device;
+};
+
+/* Names a piece of work in the log. */
+struct gt_label {
+    int32_t thread;
+    char thread_name[16];
+    char work[92];
+};
+
+enum gt_demand_flag {
+    GT_DEMAND_WANTS = 1 << 0,    /* has work that could run, or had a moment ago */
+    GT_DEMAND_WAITING = 1 << 1,  /* some of it is stopped at the gate by a hold */
+    GT_DEMAND_DRAINED = 1 << 2,  /* has seen the hold, and has nothing left on the device */
+    GT_DEMAND_WAS_BUSY = 1 << 3, /* had work on the device when it saw the hold */
+};
+
+/* Sent on each change while the lane is watched, and repeated to keep a claim alive. */
+struct gt_demand {
+    uint32_t lane;
+    uint32_t flags;
+    struct gt_label running;
+    struct gt_label waiting;
+};
+
+/* Memory given back, or taken while the daemon did not answer. */
+struct gt_holding {
+    uint32_t lane;
+    uint32_t padding;
+    int64_t change;
+    uint64_t away; /* all that is now evicted */
+};
+
+/* Asks for `bytes` more, along with room for all that is away. Also the body of a withdrawal. */
+struct gt_ask {
+    uint32_t lane;
+    uint32_t may_wait;
+    uint64_t ticket;
+    uint64_t bytes;
+    struct gt_label asker;
+};
+
+enum gt_verdict {
+    GT_VERDICT_GRANTED = 0,
+    GT_VERDICT_WAIT = 1, /* another answer follows */
+    GT_VERDICT_OVER_CAP = 2,
+    GT_VERDICT_OVER_DEVICE = 3,
+    GT_VERDICT_FULL = 4,     /* neighbours hold the room, and the asker would not wait */
+    GT_VERDICT_STANDOFF = 5, /* every holder waits for more, and nothing can be evicted */
+};
+
+struct gt_answer {
+    uint32_t lane;
+    uint32_t verdict;
+    uint64_t ticket;
+    uint64_t granted; /* may be more than was asked, to spare later round trips */
+};
+
+/* From the daemon, how much to move to host memory; in reply, how much moved. */
+struct gt_eviction {
+    uint32_t lane;
+    uint32_t padding;
+    uint64_t bytes;
+};
+
+_Static_assert(sizeof(struct gt_hello) == 16, "the hello is frozen");
+_Static_assert(sizeof(struct gt_join) == 48, "frames have no hidden padding");
+_Static_assert(sizeof(struct gt_attach) == 232, "frames have no hidden padding");
+_Static_assert(sizeof(struct gt_demand) == 232, "frames have no hidden padding");
+_Static_assert(sizeof(struct gt_ask) == 136, "frames have no hidden padding");

@@ -1,0 +1,49 @@
+/*
+ * The memory that one process shares with the daemon, and with nobody else. The process makes it
+ * and seals its size; the daemon trusts nothing that it reads there. Every field has one writer.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "wire/frames.h"
+
+#define GT_PAGE_VERSION 1
+
+enum gt_gate_flag {
+    GT_GATE_HELD = 1 << 0,     /* start nothing new */
+    GT_GATE_WATCHED = 1 << 1,  /* others are here: report demand */
+    GT_GATE_TIGHT = 1 << 2,    /* a higher job is here: all queues share one window */
+    GT_GATE_NO_SLACK = 1 << 3, /* memory is short: keep no more than is in use */
+};
+
+enum gt_activity {
+    GT_ACTIVITY_IDLE = 0,
+    GT_ACTIVITY_RUNNING = 1,
+    GT_ACTIVITY_GATED = 2,
+    GT_ACTIVITY_BLOCKED = 3, /* on one of the program's own events */
+};
+
+struct gt_page_lane {
+    /* Written by the daemon. */
+    _Alignas(64) _Atomic uint32_t gate;
+    _Atomic uint32_t window_us; /* how much work may be on the device at once */
+
+    /* Written by the process. */
+    _Alignas(64) _Atomic uint64_t commands;
+    _Atomic uint64_t device_ns;
+    _Atomic uint64_t memory;
+    _Atomic uint64_t memory_pinned;
+    _Atomic uint64_t memory_peak; /* with what was evicted at the time */
+    _Atomic int64_t since;        /* when `activity` began, on the process's monotonic clock */
+    _Atomic uint32_t activity;
+    struct gt_label label; /* of the activity; a reader may catch it half written */
+};
+
+struct gt_page {
+    uint32_t version;
+    int64_t epoch; /* wall time at which the process's monotonic clock read zero */
+    /* The daemon's heartbeat: how many of this connection's frames it has dealt with. */
+    _Alignas(64) _Atomic uint32_t handled;
+    struct gt_page_lane lanes[GT_MAX_LANES];
+};
