@@ -1,0 +1,119 @@
+/*
+ * Streams and their batches: the gate's private records. Call with the client's lock held.
+ *
+ * A batch is gated, then open, then finished. Apart from that it is the stream's tail, which takes
+ * new commands, until it is sealed with a signal. Two rules keep the gate free of deadlock:
+ *  - a barrier waits only for work that the driver already has ahead of it, or for a lease;
+ *  - no thread waits for another without a time limit.
+ */
+#pragma once
+
+#include "client/gate.h"
+#include "client/state.h"
+
+struct gt_sample {
+    struct gt_cost_key key;
+    gt_nanos estimate;
+};
+
+enum gt_batch_state {
+    GT_BATCH_GATED,
+    GT_BATCH_OPEN,
+    GT_BATCH_FINISHED,
+};
+
+struct gt_batch {
+    struct gt_list link; /* in its stream until finished; then among the spent ones, once unused */
+    struct gt_stream *stream;
+    enum gt_batch_state state;
+    unsigned users;     /* threads that hold it without the lock */
+    unsigned callbacks; /* that the driver still owes */
+    unsigned unmet;     /* prerequisites */
+    bool spent;         /* only the callbacks keep it from being freed; `stream` is gone */
+    unsigned callers;   /* of its users, those that are giving the driver a command of it */
+    bool full;
+    bool watched; /* it is sealed, and `signal` is final */
+    bool over;    /* nothing more will be heard of it: it finishes when it opens */
+    bool fence;
+    bool unchecked;   /* may be waiting for another queue */
+    bool mismeasured; /* its duration says nothing about its commands */
+    bool sealed_late; /* its duration may be mostly the program's idle time */
+    struct gt_barrier *barrier;
+    struct gt_signal *signal;
+    gt_nanos budget;
+    gt_nanos estimate;
+    gt_nanos ready_at; /* when it was both open and free of prerequisites */
+    gt_nanos sealed_at;
+    gt_nanos polled_done_at; /* when a poll found it finished, ahead of its callback */
+    struct gt_lane *lane;
+    unsigned commands;
+    unsigned sample_count;
+    gt_nanos label_cost;
+    struct gt_label label;       /* of its longest command */
+    struct gt_sample samples[8]; /* its first few distinct commands */
+};
+
+struct gt_stream {
+    struct gt_list link;
+    struct gt_lane *lane;
+    const struct gt_queue_ops *ops;
+    struct gt_queue *queue;
+    enum gt_order order;
+    struct gt_list batches; /* unfinished, oldest first */
+    struct gt_batch *tail;
+    unsigned references; /* the shim's until it is released, and one for each batch not spent */
+    unsigned callers;    /* of the program's threads that are inside the driver */
+    unsigned gated;      /* batches */
+    unsigned blocked;    /* batches with unmet prerequisites */
+    unsigned generation;
+    bool closed;
+    bool released;
+    bool switching; /* `switcher` is putting a signal or barrier into the queue */
+    pthread_t switcher;
+    uint64_t position; /* counts commands */
+    gt_nanos last_finish;
+    gt_nanos poll_at;
+    gt_nanos stall_patience;
+};
+
+/* What the daemon asks of a lane; with no daemon to trust, nothing. */
+struct gt_terms {
+    uint32_t flags; /* enum gt_gate_flag */
+    gt_nanos batch; /* the length of one */
+    gt_nanos lead;  /* the next one opens when this much is left of those before it */
+};
+
+struct gt_terms gt_lane_terms(const struct gt_lane *lane, gt_nanos now);
+
+struct gt_batch *gt_batch_new(struct gt_stream *stream);
+
+/* Its expected length by today's knowledge, or GT_COST_UNKNOWN. */
+gt_nanos gt_batch_cost(const struct gt_batch *batch);
+
+/* When it started, if it is at the head of its stream. */
+gt_nanos gt_batch_start(const struct gt_batch *batch);
+
+/* Marks it open and lifts its barrier, if it has one, releasing the lock meanwhile. */
+void gt_batch_open(struct gt_batch *batch, gt_nanos now);
+
+/* Also finishes those before it in an ordered stream. */
+void gt_batch_finish(struct gt_batch *batch, gt_nanos now);
+
+/* Takes all its prerequisites as met. */
+void gt_batch_unblock(struct gt_batch *batch, gt_nanos now);
+
+/* Ends a use that `users` counted. */
+void gt_batch_put(struct gt_batch *batch);
+
+/* Gives spent batches' barriers and signals back to the driver, releasing the lock meanwhile. */
+void gt_batches_reap(void);
+void gt_batches_forget(void);
+
+/* Drops a reference, releasing the lock meanwhile if it was the last. */
+void gt_stream_put(struct gt_stream *stream);
+
+/* Seals the tail if no call is under way, releasing the lock meanwhile. Returns whether it did. */
+bool gt_stream_seal_idle_tail(struct gt_stream *stream);
+
+/* From now on the streams that exist pass commands straight to the driver. */
+void gt_streams_stand_down(void);

@@ -1,0 +1,348 @@
+#include "client/ledger.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/account.h"
+#include "client/link.h"
+#include "client/state.h"
+#include "os/clock.h"
+#include "os/thread.h"
+#include "wire/environment.h"
+
+/* Granted but unused memory that a lane may keep while nobody is short of it. */
+#define SLACK (16 * GT_MIB)
+
+enum on_full {
+    ON_FULL_WAIT,
+    ON_FULL_RETRY,
+    ON_FULL_FAIL,
+};
+
+struct question {
+    struct gt_list link;
+    struct gt_lane *lane;
+    struct gt_ask ask;
+    enum gt_verdict verdict;
+    bool queued; /* the daemon has said to wait */
+};
+
+static struct {
+    enum on_full on_full;
+    gt_nanos longest_wait;
+    gt_evictor evictor;
+    struct gt_list questions;
+    uint64_t next_ticket;
+    unsigned generation; /* a forked child owes nothing for what its parent allocated */
+    pthread_cond_t answered;
+    bool evicting;
+} ledger;
+
+void gt_account_forget(void)
+{
+    gt_list_init(&ledger.questions);
+    gt_cond_init(&ledger.answered);
+    ledger.generation++;
+    ledger.evicting = false;
+}
+
+void gt_account_configure(void)
+{
+    const char *on_full = getenv(GT_ENV_ON_FULL);
+    const char *wait = getenv(GT_ENV_WAIT);
+    ledger.on_full = !on_full                        ? ON_FULL_WAIT
+                     : strcmp(on_full, "retry") == 0 ? ON_FULL_RETRY
+                     : strcmp(on_full, "fail") == 0  ? ON_FULL_FAIL
+                                                     : ON_FULL_WAIT;
+    ledger.longest_wait = wait ? strtoll(wait, NULL, 10) * GT_MICROSECOND : GT_NEVER;
+    gt_account_forget();
+}
+
+static void publish(const struct gt_lane *lane)
+{
+    const struct gt_account *account = &lane->account;
+    struct gt_page_lane *shared = lane->shared;
+    atomic_store(&shared->memory, account->used);
+    atomic_store(&shared->memory_pinned, account->pinned);
+    if (account->used + account->away > atomic_load(&shared->memory_peak)) {
+        atomic_store(&shared->memory_peak, account->used + account->away);
+    }
+}
+
+static void settle_keeping(struct gt_lane *lane, gt_bytes slack)
+{
+    struct gt_account *account = &lane->account;
+    gt_bytes target = GT_MAX(account->granted, account->used);
+    if (target > account->used + 2 * slack) {
+        target = account->used + slack;
+    }
+    publish(lane);
+    if (target != account->granted || account->away != account->reported_away) {
+        const struct gt_holding holding = {.lane = lane->index,
+                                           .change = (int64_t)(target - account->granted),
+                                           .away = account->away};
+        account->granted = target;
+        account->reported_away = account->away;
+        gt_link_send(GT_FRAME_HOLDING, &holding, sizeof holding);
+    }
+}
+
+static void settle(struct gt_lane *lane)
+{
+    settle_keeping(lane, atomic_load(&lane->shared->gate) & GT_GATE_NO_SLACK ? 0 : SLACK);
+}
+
+void gt_account_settle_all(void)
+{
+    for (uint32_t i = 0; i < gt_client.lane_count; i++) {
+        settle(gt_client.lanes[i]);
+    }
+}
+
+static void take(struct gt_lane *lane, gt_bytes bytes)
+{
+    struct gt_account *account = &lane->account;
+    GT_LIST_EACH (struct gt_allocation, allocation, &account->evicted, link) {
+        gt_list_remove(&allocation->link);
+        allocation->away = false;
+    }
+    account->used += account->away + bytes;
+    account->away = 0;
+}
+
+void gt_account_answered(const struct gt_answer *answer)
+{
+    if (answer->lane >= gt_client.lane_count) {
+        return;
+    }
+    struct gt_lane *lane = gt_client.lanes[answer->lane];
+    if (answer->verdict == GT_VERDICT_GRANTED) {
+        lane->account.granted += answer->granted;
+        lane->account.reported_away = 0;
+    }
+    GT_LIST_EACH (struct question, question, &ledger.questions, link) {
+        if (question->ask.ticket != answer->ticket) {
+            continue;
+        }
+        question->verdict = (enum gt_verdict)answer->verdict;
+        question->queued = question->queued || question->verdict == GT_VERDICT_WAIT;
+        if (question->verdict == GT_VERDICT_GRANTED) {
+            take(lane, question->ask.bytes);
+        }
+        if (question->verdict != GT_VERDICT_WAIT) {
+            gt_list_remove(&question->link);
+            pthread_cond_broadcast(&ledger.answered);
+        }
+    }
+    settle(lane);
+}
+
+void gt_account_rejoined(void)
+{
+    GT_LIST_EACH (struct question, question, &ledger.questions, link) {
+        gt_link_send(GT_FRAME_ASK, &question->ask, sizeof question->ask);
+    }
+}
+
+/* With no daemon to answer, the driver decides, as it would without gputurn. */
+static void give_up(struct question *question, bool fail_open)
+{
+    gt_list_remove(&question->link);
+    gt_link_send(GT_FRAME_WITHDRAW, &question->ask, sizeof question->ask);
+    question->verdict = fail_open ? GT_VERDICT_GRANTED : GT_VERDICT_FULL;
+    if (fail_open) {
+        take(question->lane, question->ask.bytes);
+        settle(question->lane);
+    }
+}
+
+static void ask(struct question *question, gt_nanos longest_wait)
+{
+    gt_nanos now = gt_now();
+    if (!gt_link_expected(now)) {
+        take(question->lane, question->ask.bytes);
+        settle(question->lane);
+        return;
+    }
+    settle_keeping(question->lane, 0);
+    question->verdict = GT_VERDICT_WAIT;
+    question->ask.lane = question->lane->index;
+    question->ask.ticket = ++ledger.next_ticket;
+    gt_list_append(&ledger.questions, &question->link);
+    gt_link_send(GT_FRAME_ASK, &question->ask, sizeof question->ask);
+
+    const gt_nanos began = now;
+    gt_nanos ping_at = now + GT_LINK_RENEWAL;
+    while (question->verdict == GT_VERDICT_WAIT) {
+        if (!gt_link_expected(now)) {
+            give_up(question, true);
+        } else if (question->queued && now - began >= longest_wait) {
+            give_up(question, false);
+        } else if (now >= ping_at) {
+            gt_link_send(GT_FRAME_PING, NULL, 0);
+            ping_at = now + GT_LINK_RENEWAL;
+        } else {
+            gt_cond_wait_until(&ledger.answered, &gt_client.lock, ping_at);
+            now = gt_now();
+        }
+    }
+}
+
+static void charge(struct question *question)
+{
+    struct gt_lane *lane = question->lane;
+    struct gt_account *account = &lane->account;
+    const gt_bytes bytes = question->ask.bytes;
+    const gt_bytes own = account->used + account->away;
+    if (lane->cap > 0 && (bytes > lane->cap || own > lane->cap - bytes)) {
+        question->verdict = GT_VERDICT_OVER_CAP;
+    } else if (account->away == 0 && bytes <= account->granted - account->used) {
+        account->used += bytes;
+        publish(lane);
+    } else {
+        const bool is_retry = ledger.on_full == ON_FULL_RETRY && account->refused_size == bytes;
+        question->ask.may_wait =
+            ledger.longest_wait > 0 && (ledger.on_full == ON_FULL_WAIT || is_retry);
+        gt_client_label(&question->ask.asker, "allocation", true);
+        ask(question, ledger.longest_wait);
+        if (question->verdict == GT_VERDICT_FULL || is_retry) {
+            account->refused_size = is_retry ? 0 : bytes;
+        }
+    }
+}
+
+enum gt_verdict gt_ledger_charge(struct gt_lane *lane, struct gt_allocation *allocation,
+                                 gt_bytes bytes)
+{
+    struct question question = {.lane = lane, .ask.bytes = bytes};
+    gt_client_lock();
+    gt_client_resume();
+    charge(&question);
+    *allocation = (struct gt_allocation){
+        .lane = question.verdict == GT_VERDICT_GRANTED ? lane : NULL,
+        .bytes = bytes,
+        .generation = ledger.generation,
+        .waited = question.queued,
+    };
+    gt_list_init(&allocation->link);
+    gt_client_unlock();
+    return question.verdict;
+}
+
+enum gt_verdict gt_ledger_reclaim(struct gt_lane *lane)
+{
+    struct question question = {.lane = lane, .ask.may_wait = true};
+    gt_client_lock();
+    if (lane->account.away > 0) {
+        gt_client_label(&question.ask.asker, "return of evicted memory", true);
+        ask(&question, GT_NEVER);
+    }
+    gt_client_unlock();
+    return question.verdict;
+}
+
+static struct gt_account *account_of(const struct gt_allocation *allocation)
+{
+    return allocation->lane && allocation->generation == ledger.generation
+               ? &allocation->lane->account
+               : NULL;
+}
+
+void gt_ledger_release(struct gt_allocation *allocation)
+{
+    gt_client_lock();
+    struct gt_account *account = account_of(allocation);
+    if (account) {
+        *(allocation->away ? &account->away : &account->used) -= allocation->bytes;
+        account->pinned -= allocation->pinned ? allocation->bytes : 0;
+        gt_list_remove(&allocation->link);
+        settle(allocation->lane);
+    }
+    allocation->lane = NULL;
+    gt_client_unlock();
+}
+
+void gt_ledger_pin(struct gt_allocation *allocation, bool pinned)
+{
+    gt_client_lock();
+    struct gt_account *account = account_of(allocation);
+    if (account && allocation->pinned != pinned) {
+        allocation->pinned = pinned;
+        account->pinned += pinned ? allocation->bytes : -allocation->bytes;
+        publish(allocation->lane);
+    }
+    gt_client_unlock();
+}
+
+void gt_ledger_moved_out(struct gt_allocation *allocation)
+{
+    gt_client_lock();
+    struct gt_account *account = account_of(allocation);
+    if (account && !allocation->away) {
+        allocation->away = true;
+        gt_list_append(&account->evicted, &allocation->link);
+        account->used -= allocation->bytes;
+        account->away += allocation->bytes;
+        settle_keeping(allocation->lane, 0);
+    }
+    gt_client_unlock();
+}
+
+void gt_ledger_set_evictor(gt_evictor evictor)
+{
+    gt_client_lock();
+    ledger.evictor = evictor;
+    gt_client_unlock();
+}
+
+static void report_eviction(struct gt_lane *lane, gt_bytes moved)
+{
+    const struct gt_eviction done = {.lane = lane->index, .bytes = moved};
+    lane->account.to_evict = 0;
+    gt_link_send(GT_FRAME_EVICTED, &done, sizeof done);
+}
+
+static struct gt_lane *lane_to_evict(void)
+{
+    for (uint32_t i = 0; i < gt_client.lane_count; i++) {
+        if (gt_client.lanes[i]->account.to_evict > 0) {
+            return gt_client.lanes[i];
+        }
+    }
+    return NULL;
+}
+
+static void *run_evictions(void *unused GT_UNUSED)
+{
+    gt_client_lock();
+    for (struct gt_lane *lane; (lane = lane_to_evict());) {
+        const gt_bytes bytes = lane->account.to_evict;
+        const gt_evictor evictor = ledger.evictor;
+        gt_client_unlock();
+        const gt_bytes moved = evictor(lane, bytes);
+        gt_client_lock();
+        report_eviction(lane, moved);
+    }
+    ledger.evicting = false;
+    gt_client_unlock();
+    return NULL;
+}
+
+void gt_account_evict(const struct gt_eviction *eviction)
+{
+    if (eviction->lane >= gt_client.lane_count) {
+        return;
+    }
+    struct gt_lane *lane = gt_client.lanes[eviction->lane];
+    pthread_t thread;
+    if (ledger.evictor && !ledger.evicting &&
+        gt_thread_start(&thread, "gputurn-evict", run_evictions, NULL)) {
+        pthread_detach(thread);
+        ledger.evicting = true;
+    }
+    if (ledger.evicting && eviction->bytes > 0) {
+        lane->account.to_evict = eviction->bytes;
+    } else {
+        report_eviction(lane, 0);
+    }
+}

@@ -1,0 +1,367 @@
+/* The gate's side in the program's own threads: sorting commands into batches. */
+#include <stdlib.h>
+
+#include "client/batch.h"
+#include "client/pacer.h"
+#include "client/window.h"
+#include "os/clock.h"
+#include "os/thread.h"
+
+/* The other thread may be stuck in the driver behind something that this one must do first. */
+#define SWITCH_PATIENCE (50 * GT_MILLISECOND)
+
+static unsigned generation;
+static pthread_cond_t switch_ended;
+static bool switch_ended_ready;
+static unsigned switch_waiters;
+
+void gt_streams_stand_down(void)
+{
+    generation++;
+    switch_ended_ready = false;
+}
+
+struct gt_stream *gt_stream_open(struct gt_lane *lane, const struct gt_queue_ops *ops,
+                                 struct gt_queue *queue, enum gt_order order)
+{
+    gt_client_lock();
+    gt_client_resume();
+    struct gt_stream *stream = gt_pacer_start() ? malloc(sizeof *stream) : NULL;
+    if (stream) {
+        if (!switch_ended_ready) {
+            gt_cond_init(&switch_ended);
+            switch_ended_ready = true;
+        }
+        *stream = (struct gt_stream){.lane = lane,
+                                     .ops = ops,
+                                     .queue = queue,
+                                     .order = order,
+                                     .references = 1,
+                                     .generation = generation};
+        gt_list_init(&stream->batches);
+        gt_list_append(&lane->streams, &stream->link);
+    }
+    gt_client_unlock();
+    return stream;
+}
+
+void gt_stream_put(struct gt_stream *stream)
+{
+    if (--stream->references == 0) {
+        gt_list_remove(&stream->link);
+        gt_client_unlock();
+        stream->ops->destroy(stream->queue);
+        free(stream);
+        gt_client_lock();
+    }
+}
+
+/* Only one thread at a time adds signals and barriers, so they reach the queue in order. */
+static void begin_switch(struct gt_stream *stream)
+{
+    stream->switching = true;
+    stream->switcher = pthread_self();
+}
+
+static void end_switch(struct gt_stream *stream)
+{
+    stream->switching = false;
+    if (switch_waiters > 0) {
+        pthread_cond_broadcast(&switch_ended);
+    }
+    if (stream->closed && !stream->released) {
+        stream->released = true;
+        gt_batches_reap();
+        gt_client_unlock();
+        stream->ops->release(stream->queue);
+        gt_client_lock();
+        gt_stream_put(stream);
+    }
+}
+
+static void await_switch(const struct gt_stream *stream)
+{
+    const gt_nanos deadline = gt_now() + SWITCH_PATIENCE;
+    switch_waiters++;
+    while (stream->switching && !pthread_equal(stream->switcher, pthread_self()) &&
+           gt_now() < deadline) {
+        gt_cond_wait_until(&switch_ended, &gt_client.lock, deadline);
+    }
+    switch_waiters--;
+}
+
+static void watch(struct gt_batch *batch)
+{
+    struct gt_stream *stream = batch->stream;
+    struct gt_signal *signal = batch->signal;
+    batch->users++;
+    batch->callbacks++;
+    batch->sealed_at = gt_now();
+    gt_client_unlock();
+    if (stream->order == GT_ORDERED) {
+        signal = stream->ops->mark(stream->queue);
+    }
+    const bool watched = signal && stream->ops->watch(stream->queue, signal, batch);
+    gt_client_lock();
+    batch->signal = signal;
+    batch->watched = watched;
+    if (!watched) {
+        batch->callbacks--;
+        batch->mismeasured = true;
+        gt_batch_finish(batch, gt_now());
+    }
+    gt_batch_put(batch);
+}
+
+static void seal(struct gt_stream *stream)
+{
+    struct gt_batch *tail = stream->tail;
+    stream->tail = NULL;
+    /* An unordered batch is watched by its last command, so its last caller does this. */
+    if (tail && (stream->order == GT_ORDERED || tail->callers == 0)) {
+        watch(tail);
+    }
+}
+
+bool gt_stream_seal_idle_tail(struct gt_stream *stream)
+{
+    if (stream->switching || stream->closed) {
+        return false;
+    }
+    if (stream->callers > 0) {
+        stream->tail->full = true;
+        return false;
+    }
+    stream->tail->sealed_late = !stream->tail->full;
+    begin_switch(stream);
+    seal(stream);
+    end_switch(stream);
+    return true;
+}
+
+void gt_stream_close(struct gt_stream *stream)
+{
+    gt_client_lock();
+    if (stream->generation != generation) {
+        gt_client_unlock();
+        stream->ops->release(stream->queue);
+        return;
+    }
+    stream->closed = true;
+    /* Otherwise the pacer is sealing the tail, and releases the queue when it has. */
+    if (!stream->switching) {
+        begin_switch(stream);
+        seal(stream);
+        end_switch(stream);
+    }
+    gt_client_unlock();
+}
+
+static void put_barrier(struct gt_batch *batch)
+{
+    struct gt_stream *stream = batch->stream;
+    gt_client_unlock();
+    struct gt_barrier *barrier = stream->ops->block(stream->queue);
+    gt_client_lock();
+    batch->barrier = barrier;
+    const bool stood_down = stream->generation != generation;
+    if (batch->state == GT_BATCH_GATED && (!barrier || stood_down)) {
+        gt_batch_open(batch, gt_now());
+    } else if (batch->state != GT_BATCH_GATED && barrier) {
+        /* The pacer opened it meanwhile, and found nothing to lift. */
+        gt_client_unlock();
+        stream->ops->lift(stream->queue, barrier);
+        gt_client_lock();
+    }
+}
+
+static void add_command(struct gt_batch *batch, const struct gt_command *command, gt_nanos cost)
+{
+    batch->users++;
+    batch->callers++;
+    batch->unchecked = batch->unchecked || command->waits == GT_WAITS_UNCHECKED;
+    if (command->kind != GT_COMMAND_WORK) {
+        return;
+    }
+    cost = cost == GT_COST_UNKNOWN ? batch->budget : cost;
+    batch->commands++;
+    batch->estimate += cost;
+    batch->full = batch->full || batch->estimate + cost > batch->budget;
+    if (cost > batch->label_cost) {
+        batch->label_cost = cost;
+        gt_client_label(&batch->label, command->name,
+                        atomic_load(&batch->lane->shared->gate) & GT_GATE_WATCHED);
+    }
+    unsigned i = 0;
+    while (i < batch->sample_count && batch->samples[i].key.signature != command->key.signature) {
+        i++;
+    }
+    if (i == batch->sample_count && i < GT_COUNT(batch->samples)) {
+        batch->samples[batch->sample_count++] = (struct gt_sample){command->key, cost};
+    }
+}
+
+static struct gt_batch *start_batch(struct gt_stream *stream, const struct gt_command *command)
+{
+    begin_switch(stream);
+    seal(stream);
+    gt_batches_reap();
+    struct gt_batch *batch = gt_batch_new(stream);
+    if (batch) {
+        gt_nanos now = gt_now();
+        const struct gt_terms terms = gt_lane_terms(stream->lane, now);
+        const bool blocked = command->waits == GT_WAITS_UNMET;
+        stream->tail = batch;
+        stream->blocked += blocked;
+        batch->unmet = blocked;
+        batch->callbacks = blocked;
+        batch->budget = terms.batch;
+        batch->fence = command->kind == GT_COMMAND_FENCE;
+        /* Its companions might be what the program waits for before it meets the prerequisite. */
+        batch->full = batch->fence || (blocked && stream->order == GT_UNORDERED);
+        add_command(batch, command, gt_cost_estimate(command->key));
+        if (batch->fence || gt_window_survey(stream->lane, &terms, now).next == batch) {
+            gt_batch_open(batch, now);
+        } else {
+            put_barrier(batch);
+            now = gt_now();
+        }
+        gt_pacer_notice(stream, now);
+    }
+    end_switch(stream);
+    return batch;
+}
+
+static bool is_held(const struct gt_lane *lane)
+{
+    return (atomic_load(&lane->shared->gate) & GT_GATE_HELD) &&
+           (gt_lane_terms(lane, gt_now()).flags & GT_GATE_HELD);
+}
+
+static bool may_join(const struct gt_batch *tail, const struct gt_command *command, gt_nanos cost)
+{
+    if (!tail || tail->full || command->waits == GT_WAITS_UNMET ||
+        command->kind == GT_COMMAND_FENCE) {
+        return false;
+    }
+    const bool fits = cost != GT_COST_UNKNOWN && tail->estimate + cost <= tail->budget;
+    return (fits || tail->commands == 0) && !(tail->state == GT_BATCH_OPEN && is_held(tail->lane));
+}
+
+void gt_submit_begin(struct gt_stream *stream, const struct gt_command *command,
+                     struct gt_submission *submission)
+{
+    *submission = (struct gt_submission){0};
+    if (stream->generation != generation) {
+        return;
+    }
+    *submission = (struct gt_submission){
+        .stream = stream, .position = ++stream->position, .alone = stream->callers++ == 0};
+    stream->references++;
+    if (stream->switching) {
+        await_switch(stream);
+    }
+    const gt_nanos cost = gt_cost_estimate(command->key);
+    if (may_join(stream->tail, command, cost)) {
+        submission->batch = stream->tail;
+        add_command(stream->tail, command, cost);
+    } else if (!stream->switching) {
+        submission->batch = start_batch(stream, command);
+        submission->blocked = submission->batch && command->waits == GT_WAITS_UNMET;
+    }
+    const struct gt_batch *batch = submission->batch;
+    if (batch && stream->order == GT_UNORDERED && batch->state == GT_BATCH_GATED) {
+        submission->barrier = batch->barrier;
+    }
+}
+
+static void finish_all(const struct gt_submission *submission)
+{
+    struct gt_stream *stream = submission->stream;
+    if (!submission->alone || stream->position != submission->position) {
+        return;
+    }
+    const gt_nanos now = gt_now();
+    GT_LIST_EACH (struct gt_batch, batch, &stream->batches, link) {
+        if (batch->state == GT_BATCH_OPEN) {
+            /* Those behind the first seem to have taken no time at all. */
+            batch->mismeasured = batch->mismeasured || stream->last_finish == now;
+            gt_batch_finish(batch, now);
+        }
+    }
+    gt_batches_reap();
+}
+
+/* Returns the signal that is no longer needed, if any. */
+static struct gt_signal *leave_batch(const struct gt_submission *submission,
+                                     enum gt_outcome outcome, struct gt_signal *signal)
+{
+    struct gt_batch *batch = submission->batch;
+    struct gt_stream *stream = submission->stream;
+    batch->callers--;
+    batch->mismeasured = batch->mismeasured || outcome == GT_OUTCOME_FAILED;
+    if (signal) {
+        struct gt_signal *older = batch->signal;
+        batch->signal = signal;
+        signal = older;
+    }
+    if (stream->order == GT_UNORDERED && batch != stream->tail && batch->callers == 0) {
+        watch(batch);
+    }
+    gt_batch_put(batch);
+    return signal;
+}
+
+void gt_submit_end(const struct gt_submission *submission, enum gt_outcome outcome,
+                   struct gt_signal *signal)
+{
+    struct gt_stream *stream = submission->stream;
+    gt_client_lock();
+    if (submission->batch) {
+        signal = leave_batch(submission, outcome, signal);
+    }
+    stream->callers--;
+    if (outcome == GT_OUTCOME_DRAINED) {
+        finish_all(submission);
+    }
+    if (stream->tail && stream->tail->full && gt_stream_seal_idle_tail(stream)) {
+        gt_pacer_notice(stream, gt_now());
+    }
+    if (signal) {
+        gt_client_unlock();
+        stream->ops->drop_signal(stream->queue, signal);
+        gt_client_lock();
+    }
+    gt_stream_put(stream);
+    gt_client_unlock();
+}
+
+void gt_drain_begin(struct gt_stream *stream, struct gt_submission *submission)
+{
+    *submission = (struct gt_submission){0};
+    if (stream->generation == generation && !gt_list_empty(&stream->batches)) {
+        *submission = (struct gt_submission){
+            .stream = stream, .position = stream->position, .alone = stream->callers == 0};
+        stream->references++;
+    }
+}
+
+void gt_drain_end(const struct gt_submission *submission, enum gt_outcome outcome)
+{
+    gt_client_lock();
+    if (outcome == GT_OUTCOME_DRAINED) {
+        finish_all(submission);
+    }
+    gt_stream_put(submission->stream);
+    gt_client_unlock();
+}
+
+enum gt_wait_check gt_stream_wait_check(const struct gt_stream *stream, bool program_owes_events)
+{
+    if (program_owes_events || stream->blocked > 0) {
+        return GT_CHECK_ALL;
+    }
+    const struct gt_list *streams = &stream->lane->streams;
+    const bool tight = atomic_load(&stream->lane->shared->gate) & GT_GATE_TIGHT;
+    return tight && streams->next != streams->prev ? GT_CHECK_OTHER_QUEUES : GT_CHECK_NOTHING;
+}
