@@ -1,0 +1,157 @@
+#include "device/opencl_identity.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+
+/* From cl_nv_device_attribute_query, which Khronos's headers lack. */
+#define DEVICE_PCI_BUS_ID_NV 0x4008
+#define DEVICE_PCI_SLOT_ID_NV 0x4009
+#define DEVICE_PCI_DOMAIN_ID_NV 0x400A
+
+#define MOST_DEVICES 256
+
+/* The answer to CL_DEVICE_TOPOLOGY_AMD. */
+struct amd_topology {
+    cl_uint type;
+    cl_uchar unused[17];
+    cl_uchar bus;
+    cl_uchar device;
+    cl_uchar function;
+};
+
+struct query {
+    const cl_icd_dispatch *cl;
+    cl_device_id device;
+};
+
+static bool get(struct query query, cl_device_info name, size_t size, void *value)
+{
+    return query.cl->clGetDeviceInfo(query.device, name, size, value, NULL) == CL_SUCCESS;
+}
+
+/* The caller frees it. */
+static char *get_text(struct query query, cl_device_info name)
+{
+    size_t size = 0;
+    query.cl->clGetDeviceInfo(query.device, name, 0, NULL, &size);
+    char *text = calloc(size + 1, 1);
+    if (text && size > 0) {
+        get(query, name, size, text);
+    }
+    return text;
+}
+
+static void read_name(struct query query, struct gt_device_info *info)
+{
+    char *name = get_text(query, CL_DEVICE_NAME);
+    gt_copy(info->name, sizeof info->name, name ? name : "");
+    free(name);
+}
+
+static void read_pci(struct query query, const char *extensions, struct gt_device_info *info)
+{
+    cl_device_pci_bus_info_khr pci = {0};
+    struct amd_topology amd = {0};
+    cl_uint slot = 0;
+    if (strstr(extensions, "cl_khr_pci_bus_info") &&
+        get(query, CL_DEVICE_PCI_BUS_INFO_KHR, sizeof pci, &pci)) {
+        /* Complete as it is. */
+    } else if (strstr(extensions, "cl_nv_device_attribute_query") &&
+               get(query, DEVICE_PCI_BUS_ID_NV, sizeof pci.pci_bus, &pci.pci_bus) &&
+               get(query, DEVICE_PCI_SLOT_ID_NV, sizeof slot, &slot)) {
+        get(query, DEVICE_PCI_DOMAIN_ID_NV, sizeof pci.pci_domain, &pci.pci_domain);
+        pci.pci_device = slot >> 3;
+        pci.pci_function = slot & 7;
+    } else if (strstr(extensions, "cl_amd_device_attribute_query") &&
+               get(query, 0x4037 /* CL_DEVICE_TOPOLOGY_AMD */, sizeof amd, &amd) && amd.type == 1) {
+        pci = (cl_device_pci_bus_info_khr){0, amd.bus, amd.device, amd.function};
+    } else {
+        return;
+    }
+    gt_format(info->pci, sizeof info->pci, "%04x:%02x:%02x.%x", pci.pci_domain, pci.pci_bus,
+              pci.pci_device, pci.pci_function);
+}
+
+/* Spelled as nvidia-smi spells it. */
+static bool name_by_uuid(struct query query, const char *extensions, struct gt_device_info *info)
+{
+    static const cl_uchar zeros[CL_UUID_SIZE_KHR];
+    cl_uchar uuid[CL_UUID_SIZE_KHR];
+    if (!strstr(extensions, "cl_khr_device_uuid") ||
+        !get(query, CL_DEVICE_UUID_KHR, sizeof uuid, uuid) ||
+        memcmp(uuid, zeros, sizeof uuid) == 0) {
+        return false;
+    }
+    gt_copy(info->id, sizeof info->id, info->kind == GT_DEVICE_CPU ? "CPU" : "GPU");
+    for (size_t i = 0; i < sizeof uuid; i++) {
+        const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+        gt_append(info->id, sizeof info->id, "%s%02x", starts_group ? "-" : "", uuid[i]);
+    }
+    return true;
+}
+
+static unsigned count_namesakes_before(struct query query, cl_platform_id platform,
+                                       const char *name)
+{
+    cl_device_id devices[MOST_DEVICES];
+    cl_uint count = 0;
+    query.cl->clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MOST_DEVICES, devices, &count);
+    unsigned namesakes = 0;
+    for (cl_uint i = 0; i < GT_MIN(count, MOST_DEVICES) && devices[i] != query.device; i++) {
+        struct gt_device_info other;
+        read_name((struct query){query.cl, devices[i]}, &other);
+        namesakes += strcmp(other.name, name) == 0;
+    }
+    return namesakes;
+}
+
+static void name_by_position(struct query query, struct gt_device_info *info)
+{
+    cl_platform_id platform = NULL;
+    char suffix[24] = "";
+    get(query, CL_DEVICE_PLATFORM, sizeof platform, &platform);
+    query.cl->clGetPlatformInfo(platform, CL_PLATFORM_ICD_SUFFIX_KHR, sizeof suffix - 1, suffix,
+                                NULL);
+    for (char *at = suffix; *at; at++) {
+        *at = isalnum((unsigned char)*at) ? (char)tolower((unsigned char)*at) : '_';
+    }
+    gt_format(info->id, sizeof info->id, "%s-%04x-%u", *suffix ? suffix : "cl",
+              (unsigned)(gt_hash_text(0, info->name) & 0xffff),
+              count_namesakes_before(query, platform, info->name));
+}
+
+bool gt_opencl_describe(const cl_icd_dispatch *cl, cl_device_id device, struct gt_device_info *info)
+{
+    struct query query = {cl, device};
+    for (cl_device_id parent = NULL; get(query, CL_DEVICE_PARENT_DEVICE, sizeof parent, &parent) &&
+                                     parent && parent != query.device;) {
+        query.device = parent;
+    }
+    cl_device_type type = 0;
+    cl_ulong memory = 0;
+    *info = (struct gt_device_info){0};
+    if (!get(query, CL_DEVICE_TYPE, sizeof type, &type)) {
+        return false;
+    }
+    get(query, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof memory, &memory);
+    get(query, CL_DEVICE_VENDOR_ID, sizeof info->vendor, &info->vendor);
+    info->memory = memory;
+    info->kind = type & CL_DEVICE_TYPE_CPU ? GT_DEVICE_CPU : GT_DEVICE_GPU;
+    read_name(query, info);
+
+    char *extensions = get_text(query, CL_DEVICE_EXTENSIONS);
+    read_pci(query, extensions ? extensions : "", info);
+    if (name_by_uuid(query, extensions ? extensions : "", info)) {
+        /* The best name there is. */
+    } else if (*info->pci) {
+        gt_format(info->id, sizeof info->id, "pci-%s", info->pci);
+    } else {
+        name_by_position(query, info);
+    }
+    free(extensions);
+    return true;
+}

@@ -1,0 +1,243 @@
+#include "shim/opencl/driver.h"
+
+#include <CL/cl_layer.h>
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "client/client.h"
+#include "device/opencl_vendors.h"
+
+typedef void (*entry_point)(void);
+#define ENTRIES (sizeof(cl_icd_dispatch) / sizeof(entry_point))
+#define ENTRIES_THROUGH(last) (offsetof(cl_icd_dispatch, last) / sizeof(entry_point) + 1)
+#define MOST_TABLES 32
+
+union table {
+    cl_icd_dispatch named;
+    entry_point entries[ENTRIES];
+};
+
+struct patch {
+    union table *live; /* the driver's own */
+    size_t length;
+    union table original;
+};
+
+cl_icd_dispatch gt_cl_hooks;
+
+/* Written only while the loader starts up, which it does once, before any other call. */
+static union table below_layer;
+static bool is_layer;
+static struct patch *patches[MOST_TABLES];
+static size_t patch_count;
+
+const cl_icd_dispatch *gt_cl_driver(const void *object)
+{
+    if (is_layer) {
+        return &below_layer.named;
+    }
+    for (size_t i = 1; object && i < patch_count; i++) {
+        if (gt_cl_table_of(object) == &patches[i]->live->named) {
+            return &patches[i]->original.named;
+        }
+    }
+    return &patches[0]->original.named;
+}
+
+static bool start(void)
+{
+    if (!gt_client_start()) {
+        return false;
+    }
+    gt_cl_hook_queues(&gt_cl_hooks);
+    gt_cl_hook_kernels(&gt_cl_hooks);
+    gt_cl_hook_events(&gt_cl_hooks);
+    gt_cl_hook_launches(&gt_cl_hooks);
+    gt_cl_hook_transfers(&gt_cl_hooks);
+    gt_cl_hook_extensions(&gt_cl_hooks);
+    return true;
+}
+
+/* The mapping's permissions as /proc/self/maps shows them, or -1. */
+static int protection_of(uintptr_t address)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char *line = NULL;
+    size_t size = 0;
+    int protection = -1;
+    while (maps && protection < 0 && getline(&line, &size, maps) > 0) {
+        char *rest = NULL;
+        const uintptr_t from = strtoul(line, &rest, 16);
+        const uintptr_t to = strtoul(rest + 1, &rest, 16);
+        if (address >= from && address < to) {
+            protection =
+                PROT_READ | (rest[2] == 'w' ? PROT_WRITE : 0) | (rest[3] == 'x' ? PROT_EXEC : 0);
+        }
+    }
+    free(line);
+    if (maps) {
+        fclose(maps);
+    }
+    return protection;
+}
+
+/* Copies `from` over the hooked entries that the driver has. Tables are often read-only. */
+static bool overwrite(const struct patch *patch, const union table *from)
+{
+    const union table *hooks = (const union table *)&gt_cl_hooks;
+    const size_t page_size = (size_t)getpagesize();
+    char *const first = (char *)patch->live - (uintptr_t)patch->live % page_size;
+    const size_t pages = ((char *)&patch->live->entries[patch->length - 1] - first) / page_size + 1;
+    int protections[2] = {-1, -1}; /* a table is smaller than a page */
+    bool writable = true;
+    for (size_t i = 0; writable && i < GT_MIN(pages, 2); i++) {
+        protections[i] = protection_of((uintptr_t)(first + i * page_size));
+        writable = protections[i] >= 0 &&
+                   mprotect(first + i * page_size, page_size, protections[i] | PROT_WRITE) == 0;
+    }
+    for (size_t i = 0; writable && i < patch->length; i++) {
+        if (hooks->entries[i] && patch->original.entries[i]) {
+            patch->live->entries[i] = from->entries[i];
+        }
+    }
+    for (size_t i = 0; i < 2 && protections[i] >= 0; i++) {
+        mprotect(first + i * page_size, page_size, protections[i]);
+    }
+    return writable;
+}
+
+/* A table ends where its version of OpenCL did, and what follows belongs to somebody else. */
+static size_t table_length(cl_platform_id platform)
+{
+    static const struct {
+        const char *version;
+        size_t length;
+    } lengths[] = {
+        {"OpenCL 3.0", ENTRIES_THROUGH(clSetContextDestructorCallback)},
+        {"OpenCL 2.1", ENTRIES_THROUGH(clSetDefaultDeviceCommandQueue)},
+        {"OpenCL 2.0", ENTRIES_THROUGH(clSetKernelExecInfo)},
+        {"OpenCL 1.2", ENTRIES_THROUGH(clCreateFromGLTexture)},
+    };
+    char version[512] = "";
+    gt_cl_table_of(platform)->clGetPlatformInfo(platform, CL_PLATFORM_VERSION, sizeof version - 1,
+                                                version, NULL);
+    for (size_t i = 0; i < GT_COUNT(lengths); i++) {
+        if (strncmp(version, lengths[i].version, strlen(lengths[i].version)) >= 0) {
+            return lengths[i].length;
+        }
+    }
+    return ENTRIES_THROUGH(clEnqueueCopyBufferRect);
+}
+
+static bool patch_platform(cl_platform_id platform)
+{
+    union table *live = (union table *)gt_cl_table_of(platform);
+    for (size_t i = 0; i < patch_count; i++) {
+        if (patches[i]->live == live) {
+            return true;
+        }
+    }
+    struct patch *patch = patch_count < MOST_TABLES ? calloc(1, sizeof *patch) : NULL;
+    if (!patch) {
+        return false;
+    }
+    patch->live = live;
+    patch->length = table_length(platform);
+    memcpy(&patch->original, live, patch->length * sizeof(entry_point));
+    patches[patch_count++] = patch;
+    return overwrite(patch, (const union table *)&gt_cl_hooks);
+}
+
+static void patch_vendor(const char *name)
+{
+    void *library = dlopen(name, RTLD_NOW);
+    const cl_api_clGetExtensionFunctionAddress look_up =
+        library
+            ? (cl_api_clGetExtensionFunctionAddress)dlsym(library, "clGetExtensionFunctionAddress")
+            : NULL;
+    const clIcdGetPlatformIDsKHR_fn get_platforms =
+        look_up ? (clIcdGetPlatformIDsKHR_fn)look_up("clIcdGetPlatformIDsKHR") : NULL;
+    cl_platform_id platforms[MOST_TABLES];
+    cl_uint count = 0;
+    if (!get_platforms || get_platforms(0, NULL, &count) != CL_SUCCESS || count == 0 ||
+        get_platforms(GT_MIN(count, MOST_TABLES), platforms, NULL) != CL_SUCCESS) {
+        return;
+    }
+    for (cl_uint i = 0; i < GT_MIN(count, MOST_TABLES); i++) {
+        if (!patch_platform(platforms[i])) {
+            gt_warn("process %d uses %s unmanaged: its dispatch table cannot be changed; "
+                    "use a loader that has layers, such as ocl-icd 2.3",
+                    getpid(), name);
+        }
+    }
+}
+
+static cl_int CL_API_CALL list_no_platforms(cl_uint capacity GT_UNUSED,
+                                            cl_platform_id *platforms GT_UNUSED, cl_uint *count)
+{
+    static bool done;
+    struct gt_vendors *vendors = done || is_layer || !start() ? NULL : malloc(sizeof *vendors);
+    done = true;
+    if (vendors) {
+        gt_opencl_vendors(vendors);
+        for (size_t i = 0; i < vendors->count; i++) {
+            patch_vendor(vendors->libraries[i]);
+        }
+        free(vendors);
+    }
+    if (count) {
+        *count = 0;
+    }
+    return CL_PLATFORM_NOT_FOUND_KHR;
+}
+
+GT_EXPORT void *CL_API_CALL clGetExtensionFunctionAddress(const char *func_name)
+{
+    return strcmp(func_name, "clIcdGetPlatformIDsKHR") == 0 ? (void *)list_no_platforms : NULL;
+}
+
+GT_EXPORT cl_int CL_API_CALL clGetLayerInfo(cl_layer_info param_name, size_t param_value_size,
+                                            void *param_value, size_t *param_value_size_ret)
+{
+    static const cl_layer_api_version version = CL_LAYER_API_VERSION_100;
+    static const char name[] = "gputurn " GT_VERSION;
+    const bool wants_name = param_name == CL_LAYER_NAME;
+    const size_t size = wants_name ? sizeof name : sizeof version;
+    if ((!wants_name && param_name != CL_LAYER_API_VERSION) ||
+        (param_value && param_value_size < size)) {
+        return CL_INVALID_VALUE;
+    }
+    if (param_value) {
+        memcpy(param_value, wants_name ? (const void *)name : &version, size);
+    }
+    if (param_value_size_ret) {
+        *param_value_size_ret = size;
+    }
+    return CL_SUCCESS;
+}
+
+GT_EXPORT cl_int CL_API_CALL clInitLayer(cl_uint num_entries,
+                                         const cl_icd_dispatch *target_dispatch,
+                                         cl_uint *num_entries_ret,
+                                         const cl_icd_dispatch **layer_dispatch_ret)
+{
+    /* A second loader in the process would send its calls to the first one's table. */
+    if (is_layer || !start()) {
+        return CL_INVALID_OPERATION;
+    }
+    /* A loader with both ways in has loaded its drivers by now. One way is enough. */
+    for (size_t i = 0; i < patch_count; i++) {
+        overwrite(patches[i], &patches[i]->original);
+    }
+    const size_t length = GT_MIN(num_entries, ENTRIES);
+    memcpy(&below_layer, target_dispatch, length * sizeof(entry_point));
+    is_layer = true;
+    *num_entries_ret = (cl_uint)length;
+    *layer_dispatch_ret = &gt_cl_hooks;
+    return CL_SUCCESS;
+}

@@ -1,0 +1,33 @@
+/*
+ * The shim's two ways in, and the driver behind each.
+ *
+ * Under a loader that has layers, the shim is a layer. Other loaders, NVIDIA's among them, load it
+ * as one more driver; it then offers no platform, and puts its hooks into the real drivers' tables.
+ */
+#pragma once
+
+#define CL_USE_DEPRECATED_OPENCL_1_0_APIS
+#define CL_USE_DEPRECATED_OPENCL_1_1_APIS
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#include <CL/cl_icd.h>
+#include <stdbool.h>
+
+/* The functions that the shim replaces; the other entries are NULL. */
+extern cl_icd_dispatch gt_cl_hooks;
+
+/* What lies below the shim for any OpenCL object. Never NULL, and never reads a NULL handle. */
+const cl_icd_dispatch *gt_cl_driver(const void *object);
+
+/* Every OpenCL object starts with a pointer to its driver's table, which loaders call through. */
+static inline const cl_icd_dispatch *gt_cl_table_of(const void *object)
+{
+    return *(const cl_icd_dispatch *const *)object;
+}
+
+/* Each file of hooks adds its own to the table. */
+void gt_cl_hook_queues(cl_icd_dispatch *hooks);
+void gt_cl_hook_kernels(cl_icd_dispatch *hooks);
+void gt_cl_hook_events(cl_icd_dispatch *hooks);
+void gt_cl_hook_launches(cl_icd_dispatch *hooks);
+void gt_cl_hook_transfers(cl_icd_dispatch *hooks);
+void gt_cl_hook_extensions(cl_icd_dispatch *hooks);

@@ -1,0 +1,70 @@
+#include "shim/opencl/event.h"
+
+#include "client/gate.h"
+#include "shim/opencl/call.h"
+
+static long owed;
+
+bool gt_cl_events_owed(void)
+{
+    return owed > 0;
+}
+
+static void count_owed(int change)
+{
+    gt_client_lock();
+    owed += change;
+    gt_client_unlock();
+}
+
+static cl_event CL_API_CALL create_user_event(cl_context context, cl_int *error)
+{
+    cl_event event = gt_cl_driver(context)->clCreateUserEvent(context, error);
+    count_owed(event != NULL);
+    return event;
+}
+
+static cl_int CL_API_CALL set_user_event(cl_event event, cl_int execution_status)
+{
+    if (execution_status < CL_COMPLETE) {
+        gt_gate_expect_failure();
+    }
+    const cl_int status = gt_cl_driver(event)->clSetUserEventStatus(event, execution_status);
+    count_owed(status == CL_SUCCESS ? -1 : 0);
+    return status;
+}
+
+static cl_int CL_API_CALL marker(cl_command_queue queue, cl_uint wait_count, const cl_event *waits,
+                                 cl_event *event)
+{
+    struct gt_cl_call call = GT_CL_CALL(.kind = GT_COMMAND_ORDERING, .name = "marker");
+    const cl_icd_dispatch *cl = gt_cl_begin(&call);
+    return gt_cl_end(&call, cl->clEnqueueMarkerWithWaitList(queue, GT_CL_EVENTS(call)));
+}
+
+static cl_int CL_API_CALL barrier(cl_command_queue queue, cl_uint wait_count, const cl_event *waits,
+                                  cl_event *event)
+{
+    struct gt_cl_call call = GT_CL_CALL(.kind = GT_COMMAND_FENCE, .name = "barrier");
+    const cl_icd_dispatch *cl = gt_cl_begin(&call);
+    return gt_cl_end(&call, cl->clEnqueueBarrierWithWaitList(queue, GT_CL_EVENTS(call)));
+}
+
+/* OpenCL 1.1's barrier. It gives no event, so only in an in-order queue can the gate follow it. */
+static cl_int CL_API_CALL wait_for_events(cl_command_queue queue, cl_uint wait_count,
+                                          const cl_event *waits)
+{
+    cl_event *event = NULL;
+    struct gt_cl_call call = GT_CL_CALL(.kind = GT_COMMAND_ORDERING, .name = "barrier");
+    const cl_icd_dispatch *cl = gt_cl_begin(&call);
+    return gt_cl_end(&call, cl->clEnqueueWaitForEvents(queue, wait_count, waits));
+}
+
+void gt_cl_hook_events(cl_icd_dispatch *hooks)
+{
+    hooks->clCreateUserEvent = create_user_event;
+    hooks->clSetUserEventStatus = set_user_event;
+    hooks->clEnqueueMarkerWithWaitList = marker;
+    hooks->clEnqueueBarrierWithWaitList = barrier;
+    hooks->clEnqueueWaitForEvents = wait_for_events;
+}

@@ -1,0 +1,214 @@
+#include "shim/opencl/queue.h"
+
+#include <stdlib.h>
+
+#include "base/util.h"
+#include "device/opencl_identity.h"
+
+static struct gt_cl_handles queues;
+
+/* A barrier is a user event, and a signal is the event of a command. */
+
+static struct gt_barrier *block(struct gt_queue *queue)
+{
+    const cl_icd_dispatch *cl = queue->driver;
+    cl_event gate = cl->clCreateUserEvent(queue->context, NULL);
+    if (!gate || queue->order == GT_UNORDERED) {
+        return (struct gt_barrier *)gate;
+    }
+    /* Order makes a marker a barrier. A real barrier would link every later command to itself. */
+    const cl_int status = cl->clEnqueueMarkerWithWaitList
+                              ? cl->clEnqueueMarkerWithWaitList(queue->handle, 1, &gate, NULL)
+                              : cl->clEnqueueWaitForEvents(queue->handle, 1, &gate);
+    if (status != CL_SUCCESS) {
+        cl->clReleaseEvent(gate);
+        return NULL;
+    }
+    return (struct gt_barrier *)gate;
+}
+
+static void lift(struct gt_queue *queue, struct gt_barrier *barrier)
+{
+    queue->driver->clSetUserEventStatus((cl_event)barrier, CL_COMPLETE);
+}
+
+static void drop_barrier(struct gt_queue *queue, struct gt_barrier *barrier)
+{
+    queue->driver->clReleaseEvent((cl_event)barrier);
+}
+
+static struct gt_signal *mark(struct gt_queue *queue)
+{
+    const cl_icd_dispatch *cl = queue->driver;
+    cl_event marker = NULL;
+    const cl_int status = cl->clEnqueueMarkerWithWaitList
+                              ? cl->clEnqueueMarkerWithWaitList(queue->handle, 0, NULL, &marker)
+                              : cl->clEnqueueMarker(queue->handle, &marker);
+    return status == CL_SUCCESS ? (struct gt_signal *)marker : NULL;
+}
+
+static void CL_CALLBACK on_signal(cl_event event GT_UNUSED, cl_int status GT_UNUSED, void *batch)
+{
+    gt_batch_signalled(batch);
+}
+
+static bool watch(struct gt_queue *queue, struct gt_signal *signal, struct gt_batch *batch)
+{
+    queue->driver->clFlush(queue->handle);
+    return queue->driver->clSetEventCallback((cl_event)signal, CL_COMPLETE, on_signal, batch) ==
+           CL_SUCCESS;
+}
+
+static bool has_fired(struct gt_queue *queue, struct gt_signal *signal)
+{
+    cl_int status = CL_COMPLETE;
+    queue->driver->clGetEventInfo((cl_event)signal, CL_EVENT_COMMAND_EXECUTION_STATUS,
+                                  sizeof status, &status, NULL);
+    return status <= CL_COMPLETE;
+}
+
+static void drop_signal(struct gt_queue *queue, struct gt_signal *signal)
+{
+    queue->driver->clReleaseEvent((cl_event)signal);
+}
+
+static void release(struct gt_queue *queue)
+{
+    queue->driver->clReleaseCommandQueue(queue->handle);
+}
+
+static void destroy(struct gt_queue *queue)
+{
+    free(queue);
+}
+
+static const struct gt_queue_ops ops = {
+    .block = block,
+    .lift = lift,
+    .drop_barrier = drop_barrier,
+    .mark = mark,
+    .watch = watch,
+    .has_fired = has_fired,
+    .drop_signal = drop_signal,
+    .release = release,
+    .destroy = destroy,
+};
+
+static bool describe(struct gt_queue *queue)
+{
+    const cl_icd_dispatch *cl = queue->driver;
+    cl_command_queue_properties properties = 0;
+    cl_device_id device = NULL;
+    struct gt_device_info info;
+    cl->clGetCommandQueueInfo(queue->handle, CL_QUEUE_PROPERTIES, sizeof properties, &properties,
+                              NULL);
+    cl->clGetCommandQueueInfo(queue->handle, CL_QUEUE_CONTEXT, sizeof queue->context,
+                              &queue->context, NULL);
+    cl->clGetCommandQueueInfo(queue->handle, CL_QUEUE_DEVICE, sizeof device, &device, NULL);
+    queue->order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE ? GT_UNORDERED : GT_ORDERED;
+    /* Only kernels put commands into a queue on the device. */
+    if ((properties & CL_QUEUE_ON_DEVICE) || !device || !gt_opencl_describe(cl, device, &info)) {
+        return false;
+    }
+    queue->lane = gt_client_lane(&info);
+    return queue->lane != NULL;
+}
+
+cl_command_queue gt_cl_queue_adopt(cl_command_queue handle)
+{
+    struct gt_queue *queue = handle ? malloc(sizeof *queue) : NULL;
+    if (!queue) {
+        return handle;
+    }
+    *queue = (struct gt_queue){.handle = handle, .driver = gt_cl_driver(handle)};
+    queue->stream = describe(queue) ? gt_stream_open(queue->lane, &ops, queue, queue->order) : NULL;
+    if (!queue->stream) {
+        free(queue);
+        return handle;
+    }
+    gt_client_lock();
+    /* A driver may make one entry point out of another, through the table that has our hooks. */
+    const bool added =
+        !gt_cl_queue_find(handle) && gt_cl_handles_add(&queues, &queue->entry, handle);
+    gt_client_unlock();
+    if (!added) {
+        queue->driver->clRetainCommandQueue(handle);
+        gt_stream_close(queue->stream);
+    }
+    return handle;
+}
+
+struct gt_queue *gt_cl_queue_find(cl_command_queue handle)
+{
+    return (struct gt_queue *)gt_cl_handles_find(&queues, handle);
+}
+
+static cl_command_queue CL_API_CALL create(cl_context context, cl_device_id device,
+                                           cl_command_queue_properties properties, cl_int *error)
+{
+    return gt_cl_queue_adopt(
+        gt_cl_driver(context)->clCreateCommandQueue(context, device, properties, error));
+}
+
+static cl_command_queue CL_API_CALL create_with_properties(cl_context context, cl_device_id device,
+                                                           const cl_queue_properties *properties,
+                                                           cl_int *error)
+{
+    return gt_cl_queue_adopt(gt_cl_driver(context)->clCreateCommandQueueWithProperties(
+        context, device, properties, error));
+}
+
+static cl_int CL_API_CALL retain_queue(cl_command_queue handle)
+{
+    const cl_int status = gt_cl_driver(handle)->clRetainCommandQueue(handle);
+    if (status != CL_SUCCESS) {
+        return status;
+    }
+    gt_client_lock();
+    struct gt_queue *queue = gt_cl_queue_find(handle);
+    if (queue) {
+        queue->entry.references++;
+    }
+    gt_client_unlock();
+    if (!queue) {
+        gt_cl_queue_adopt(handle); /* released before, and found again through an event */
+    }
+    return status;
+}
+
+static cl_int CL_API_CALL release_queue(cl_command_queue handle)
+{
+    gt_client_lock();
+    const struct gt_queue *last = (struct gt_queue *)gt_cl_handles_release(&queues, handle);
+    gt_client_unlock();
+    if (!last) {
+        return gt_cl_driver(handle)->clReleaseCommandQueue(handle);
+    }
+    gt_stream_close(last->stream);
+    return CL_SUCCESS;
+}
+
+static cl_int CL_API_CALL finish(cl_command_queue handle)
+{
+    struct gt_submission drain = {0};
+    gt_client_lock();
+    const struct gt_queue *queue = gt_cl_queue_find(handle);
+    if (queue) {
+        gt_drain_begin(queue->stream, &drain);
+    }
+    gt_client_unlock();
+    const cl_int status = gt_cl_driver(handle)->clFinish(handle);
+    if (drain.stream) {
+        gt_drain_end(&drain, status == CL_SUCCESS ? GT_OUTCOME_DRAINED : GT_OUTCOME_FAILED);
+    }
+    return status;
+}
+
+void gt_cl_hook_queues(cl_icd_dispatch *hooks)
+{
+    hooks->clCreateCommandQueue = create;
+    hooks->clCreateCommandQueueWithProperties = create_with_properties;
+    hooks->clRetainCommandQueue = retain_queue;
+    hooks->clReleaseCommandQueue = release_queue;
+    hooks->clFinish = finish;
+}
