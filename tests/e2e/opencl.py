@@ -2,11 +2,18 @@
 
 import os
 import select
+import subprocess
+import sys
+from typing import NamedTuple
 
 from harness import BUILD, GPUTURN, PATIENCE
 
 PROGRAMS = BUILD / "tests" / "programs" / "opencl"
 PUPPET = PROGRAMS / "puppet"
+LEGAL = PROGRAMS / "legal"
+DOUBLES = BUILD / "tests" / "doubles"
+
+MIB = 1 << 20
 
 
 def pocl(devices=1):
@@ -17,6 +24,56 @@ def pocl(devices=1):
         "POCL_MAX_PTHREAD_COUNT": "1",
         "POCL_CACHE_DIR": str(BUILD.parent / "pocl-cache"),
     }
+
+
+def null_driver():
+    """The environment for a driver whose commands take no time."""
+    return {"OCL_ICD_VENDORS": str(DOUBLES / "null_driver.so")}
+
+
+def late_callbacks():
+    """The environment for a PoCL that calls event callbacks 20 ms late."""
+    return {"OCL_ICD_VENDORS": str(DOUBLES / "finite_driver.so"), "FINITE_CALLBACK_DELAY_MS": "20"}
+
+
+class Usage(NamedTuple):
+    used: int
+    peak: int
+    refusals: int
+
+
+class FiniteDriver:
+    """Devices with `total` bytes each, shared by every process that is started with `env`."""
+
+    def __init__(self, instance, total=1024 * MIB, *, largest=None, devices=1, late=False):
+        self._tally = instance.dir / "finite.tally"
+        self.env = {
+            **pocl(devices),
+            "OCL_ICD_VENDORS": str(DOUBLES / "finite_driver.so"),
+            "FINITE_TALLY": str(self._tally),
+            "FINITE_TOTAL": str(total),
+            "FINITE_LARGEST": str(largest or total // 4),
+            "FINITE_LATE_ALLOCATION": str(int(late)),
+        }
+
+    def usage(self, device=0):
+        """What the driver itself has counted."""
+        report = subprocess.check_output([DOUBLES / "finite_report", self._tally], timeout=PATIENCE)
+        return Usage(*map(int, report.splitlines()[device].split()))
+
+
+class CountingLayer:
+    """Another project's layer, for processes that are started with `env`."""
+
+    def __init__(self, instance):
+        self._file = instance.dir / "launches.count"
+        self.env = {
+            "OPENCL_LAYERS": str(DOUBLES / "counting_layer.so"),
+            "COUNTING_LAYER_FILE": str(self._file),
+        }
+
+    def launches(self):
+        return int.from_bytes(self._file.read_bytes(), sys.byteorder)
 
 
 class Refused(Exception):

@@ -27,7 +27,11 @@
  *   alloc NAME MIB    creates a buffer and fills it with a kernel, or gives the driver's error
  *   touch NAME        changes every word with a kernel, and waits
  *   verify NAME       reads it back, and gives the number of wrong words
- *   map NAME, unmap NAME, free NAME
+ *   map NAME, unmap NAME
+ *   view NAME OF      a sub-buffer for the first half of OF, for `verify` while OF is untouched
+ *   image NAME MIB    an image, cleared; and `svm NAME MIB`, shared virtual memory. Only for `free`
+ *   spoil NAME        queues a fill like any other command, so that a free has to wait for it
+ *   free NAME
  */
 #include "puppet.h"
 
@@ -149,7 +153,9 @@ static const struct {
     {"laps", 0, count_background},   {"rest", 0, stop_background},
     {"alloc", 2, allocate_buffer},   {"touch", 1, touch_buffer},
     {"verify", 1, verify_buffer},    {"map", 1, map_buffer},
-    {"unmap", 1, unmap_buffer},      {"free", 1, free_buffer},
+    {"unmap", 1, unmap_buffer},      {"view", 2, view_buffer},
+    {"image", 2, allocate_image},    {"svm", 2, allocate_svm},
+    {"spoil", 1, spoil_buffer},      {"free", 1, free_buffer},
 };
 
 static void obey(const char *line)

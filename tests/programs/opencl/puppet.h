@@ -25,5 +25,9 @@ command choose_kernel, queue_kernels, queue_copies, queue_fills, queue_writes, q
 command block_queue, unblock_queue, finish_queue, count_completed, print_checksum;
 command start_background, count_background, stop_background;
 command allocate_buffer, touch_buffer, verify_buffer, map_buffer, unmap_buffer, free_buffer;
+command view_buffer, allocate_image, allocate_svm, spoil_buffer;
+
+/* Queues a fill of the first word, counted and blocked like the other queued commands. */
+cl_int queue_fill_of(cl_mem memory);
 
 void end_background(void);

@@ -12,8 +12,10 @@ enum {
 
 struct buffer {
     char name[32];
+    cl_context context;
     cl_command_queue queue;
     cl_mem memory;
+    void *svm;
     /* Given the buffer once, at its creation, so that a stale argument would show. */
     cl_kernel kernel;
     size_t words;
@@ -50,37 +52,104 @@ static cl_int add_ramp(struct buffer *buffer)
     return clFinish(buffer->queue);
 }
 
+static struct buffer *new_entry(const char *name)
+{
+    struct buffer *buffer = find_buffer("");
+    snprintf(buffer->name, sizeof buffer->name, "%s", name);
+    buffer->context = chosen_rig()->context;
+    buffer->queue = chosen_queue();
+    return buffer;
+}
+
 static void discard(struct buffer *buffer)
 {
-    MUST(clReleaseKernel(buffer->kernel));
-    MUST(clReleaseMemObject(buffer->memory));
+    if (buffer->kernel) {
+        MUST(clReleaseKernel(buffer->kernel));
+    }
+    if (buffer->memory) {
+        MUST(clReleaseMemObject(buffer->memory));
+    }
+    if (buffer->svm) {
+        clSVMFree(buffer->context, buffer->svm);
+    }
     *buffer = (struct buffer){0};
 }
 
-void allocate_buffer(struct arguments arguments)
+static void keep_if_made(struct buffer *buffer, cl_int status)
 {
-    const size_t bytes = (size_t)(must_parse(arguments.second) * 1024) * 1024;
-    cl_int status = CL_SUCCESS;
-    cl_mem memory = clCreateBuffer(chosen_rig()->context, CL_MEM_READ_WRITE, bytes, NULL, &status);
-    if (!memory) {
-        answer_status(status);
-        return;
-    }
-    struct buffer *buffer = find_buffer("");
-    *buffer = (struct buffer){
-        .queue = chosen_queue(),
-        .memory = memory,
-        .kernel = new_kernel(chosen_rig()->program, "add_ramp"),
-        .words = bytes / sizeof(cl_uint),
-        .seed = hash_bytes(arguments.first, strlen(arguments.first)),
-    };
-    snprintf(buffer->name, sizeof buffer->name, "%s", arguments.first);
-    MUST(clSetKernelArg(buffer->kernel, 0, sizeof(cl_mem), &memory));
-    status = add_ramp(buffer);
     if (status != CL_SUCCESS) {
         discard(buffer);
     }
     answer_status(status);
+}
+
+static size_t bytes_in(const char *mebibytes)
+{
+    return (size_t)(must_parse(mebibytes) * 1024) * 1024;
+}
+
+void allocate_buffer(struct arguments arguments)
+{
+    const size_t bytes = bytes_in(arguments.second);
+    struct buffer *buffer = new_entry(arguments.first);
+    cl_int status = CL_SUCCESS;
+    buffer->memory = clCreateBuffer(buffer->context, CL_MEM_READ_WRITE, bytes, NULL, &status);
+    if (buffer->memory) {
+        buffer->words = bytes / sizeof(cl_uint);
+        buffer->seed = hash_bytes(buffer->name, strlen(buffer->name));
+        buffer->kernel = new_kernel(chosen_rig()->program, "add_ramp");
+        MUST(clSetKernelArg(buffer->kernel, 0, sizeof(cl_mem), &buffer->memory));
+        status = add_ramp(buffer);
+    }
+    keep_if_made(buffer, status);
+}
+
+void view_buffer(struct arguments arguments)
+{
+    const struct buffer *parent = find_buffer(arguments.second);
+    struct buffer *view = new_entry(arguments.first);
+    view->words = parent->words / 2;
+    view->seed = parent->seed;
+    view->passes = parent->passes;
+    const cl_buffer_region half = {0, view->words * sizeof(cl_uint)};
+    cl_int status = CL_SUCCESS;
+    view->memory =
+        clCreateSubBuffer(parent->memory, 0, CL_BUFFER_CREATE_TYPE_REGION, &half, &status);
+    keep_if_made(view, status);
+}
+
+void allocate_image(struct arguments arguments)
+{
+    enum {
+        WIDTH = 4096,
+        PIXEL_BYTES = 16
+    };
+    const size_t region[3] = {WIDTH, bytes_in(arguments.second) / WIDTH / PIXEL_BYTES, 1};
+    const cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT32};
+    const cl_image_desc shape = {
+        .image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = WIDTH, .image_height = region[1]};
+    struct buffer *image = new_entry(arguments.first);
+    cl_int status = CL_SUCCESS;
+    image->memory = clCreateImage(image->context, 0, &format, &shape, NULL, &status);
+    if (image->memory) {
+        status = clEnqueueFillImage(image->queue, image->memory, (cl_uint[4]){0}, (size_t[3]){0},
+                                    region, 0, NULL, NULL);
+        MUST(clFinish(image->queue));
+    }
+    keep_if_made(image, status);
+}
+
+/* clSVMAlloc gives no reason for a refusal. */
+void allocate_svm(struct arguments arguments)
+{
+    struct buffer *buffer = new_entry(arguments.first);
+    buffer->svm = clSVMAlloc(buffer->context, CL_MEM_READ_WRITE, bytes_in(arguments.second), 0);
+    keep_if_made(buffer, buffer->svm ? CL_SUCCESS : CL_MEM_OBJECT_ALLOCATION_FAILURE);
+}
+
+void spoil_buffer(struct arguments arguments)
+{
+    answer_status(queue_fill_of(find_buffer(arguments.first)->memory));
 }
 
 void touch_buffer(struct arguments arguments)

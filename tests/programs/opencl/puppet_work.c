@@ -172,6 +172,14 @@ void queue_maps(struct arguments arguments)
     queue_transfers(arguments.first, map_and_unmap);
 }
 
+cl_int queue_fill_of(cl_mem memory)
+{
+    const cl_uint zero = 0;
+    const struct slot slot = next_slot(chosen_work());
+    return clEnqueueFillBuffer(chosen_queue(), memory, &zero, sizeof zero, 0, sizeof zero,
+                               slot.wait_count, slot.waits, slot.done);
+}
+
 void block_queue(struct arguments arguments)
 {
     (void)arguments;

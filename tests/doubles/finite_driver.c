@@ -1,0 +1,122 @@
+/*
+ * An OpenCL driver whose devices run out of memory. It is PoCL, which enforces no total, with some
+ * entries of its dispatch table replaced. Point OCL_ICD_VENDORS at it, and set:
+ *
+ *   FINITE_TALLY              the file that all processes on these devices share; without it,
+ *                             memory is PoCL's as usual
+ *   FINITE_TOTAL              bytes on each device (1 GiB)
+ *   FINITE_LARGEST            the largest allocation (a quarter of the total, as NVIDIA's)
+ *   FINITE_LATE_ALLOCATION    if 1, creation succeeds and the first command to use the object on a
+ *                             device fails, as with NVIDIA's driver
+ *   FINITE_CALLBACK_DELAY_MS  event callbacks come this late, from a thread of the driver's
+ *
+ * A refusal is CL_MEM_OBJECT_ALLOCATION_FAILURE. Unless allocation is late, an object takes room on
+ * every device of its context. Room comes back when PoCL frees the object, just before it calls
+ * the destructor callbacks, or when the process ends.
+ */
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include "finite.h"
+
+struct settings settings;
+cl_icd_dispatch pocl;
+
+static void *(*find_in_pocl)(const char *name);
+static cl_platform_id platform;
+
+static device_set device_bit(cl_device_id device)
+{
+    for (cl_device_id parent = device; parent;) {
+        device = parent;
+        parent = NULL;
+        pocl.clGetDeviceInfo(device, CL_DEVICE_PARENT_DEVICE, sizeof parent, &parent, NULL);
+    }
+    cl_device_id all[TALLY_DEVICES] = {0};
+    pocl.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, TALLY_DEVICES, all, NULL);
+    for (int i = 0; i < TALLY_DEVICES; i++) {
+        if (device && all[i] == device) {
+            return 1U << i;
+        }
+    }
+    return 0;
+}
+
+device_set devices_of_context(cl_context context)
+{
+    cl_device_id devices[64] = {0};
+    pocl.clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof devices, devices, NULL);
+    device_set set = 0;
+    for (size_t i = 0; i < sizeof devices / sizeof *devices && devices[i]; i++) {
+        set |= device_bit(devices[i]);
+    }
+    return set;
+}
+
+device_set device_of_queue(cl_command_queue queue)
+{
+    cl_device_id device = NULL;
+    pocl.clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof device, &device, NULL);
+    return device_bit(device);
+}
+
+static cl_int get_device_info(cl_device_id device, cl_device_info name, QUERY)
+{
+    switch (name) {
+    case CL_DEVICE_GLOBAL_MEM_SIZE:
+        return REPLY(cl_ulong, settings.total);
+    case CL_DEVICE_MAX_MEM_ALLOC_SIZE:
+        return REPLY(cl_ulong, settings.largest);
+    default:
+        return pocl.clGetDeviceInfo(device, name, room, out, needed);
+    }
+}
+
+static uint64_t number_from(const char *variable, uint64_t otherwise)
+{
+    const char *text = getenv(variable);
+    if (!text) {
+        return otherwise;
+    }
+    char *end = NULL;
+    const uint64_t number = strtoull(text, &end, 10);
+    insist(end != text && !*end, "read a FINITE_ variable as a whole number");
+    return number;
+}
+
+static void take_over_pocl(void)
+{
+    const char *tally = getenv("FINITE_TALLY");
+    settings.tally = tally ? strdup(tally) : NULL;
+    settings.total = number_from("FINITE_TOTAL", 1ULL << 30);
+    settings.largest = number_from("FINITE_LARGEST", settings.total / 4);
+    settings.late_allocation = number_from("FINITE_LATE_ALLOCATION", 0);
+    settings.callback_delay_ms = number_from("FINITE_CALLBACK_DELAY_MS", 0);
+
+    void *library = dlopen("libpocl.so.2", RTLD_NOW | RTLD_LOCAL);
+    insist(library, "load PoCL");
+    find_in_pocl = dlsym(library, "clGetExtensionFunctionAddress");
+    const clIcdGetPlatformIDsKHR_fn get_platforms = find_in_pocl("clIcdGetPlatformIDsKHR");
+    insist(get_platforms(1, &platform, NULL) == CL_SUCCESS, "find PoCL's platform");
+
+    /* Every one of PoCL's objects points to this table. */
+    cl_icd_dispatch *table = *(cl_icd_dispatch **)platform;
+    pocl = *table;
+    if (settings.tally) {
+        table->clGetDeviceInfo = get_device_info;
+        count_memory(table);
+    }
+    if (settings.tally && settings.late_allocation) {
+        allocate_late(table);
+    }
+    if (settings.callback_delay_ms) {
+        delay_callbacks(table);
+    }
+}
+
+EXPORT void *clGetExtensionFunctionAddress(const char *func_name)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, take_over_pocl);
+    return find_in_pocl(func_name);
+}

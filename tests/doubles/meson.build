@@ -1,0 +1,18 @@
+# A driver is loaded by the OpenCL loader and must not link to it.
+double_sources = {
+  'null_driver': files('null_driver.c', 'null_events.c'),
+  'finite_driver': files(
+    'finite_callbacks.c',
+    'finite_driver.c',
+    'finite_late.c',
+    'finite_memory.c',
+    'finite_tally.c',
+  ),
+  'counting_layer': files('counting_layer.c'),
+}
+
+foreach name, sources : double_sources
+  shared_module(name, sources, name_prefix: '', dependencies: [threads, dl])
+endforeach
+
+executable('finite_report', 'finite_report.c', 'finite_tally.c')
