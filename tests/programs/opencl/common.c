@@ -24,6 +24,16 @@ static const char kernels[] = "#define STIRRER(name) \\\n"
                               "    words[i] = (words[i] & keep) + seed + (uint)i;\n"
                               "}\n";
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* Like many real programs, these leave their OpenCL objects to the end of the process. */
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void)
+{
+    return 1;
+}
+#endif
+
 void die(const char *format, ...)
 {
     fflush(stdout);

@@ -18,8 +18,8 @@ struct work {
     cl_mem source;
     cl_mem target;
     cl_uint transfers;
-    cl_event blocker;
     bool next_is_blocked;
+    cl_event blocker;
     cl_event *events;
     size_t queued;
     size_t completed;
