@@ -36,4 +36,5 @@ subdir('src')
 
 if get_option('tests').allowed()
   subdir('tests')
+  subdir('bench')
 endif
