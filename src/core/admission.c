@@ -1,0 +1,159 @@
+/* Whether a queued job starts now, and on which devices. */
+#include "core/round.h"
+
+/* What a job was started inside lends it its CPUs, RAM and class slot, or it could wait for ever.
+ */
+struct gt_needs gt_job_own_needs(const struct gt_job *job)
+{
+    struct gt_needs needs = job->needs;
+    for (const struct gt_job *outer = job->parent; outer; outer = outer->parent) {
+        needs.cpus -= GT_MIN(needs.cpus, outer->needs.cpus);
+        needs.ram -= GT_MIN(needs.ram, outer->needs.ram);
+        needs.class_ = outer->needs.class_ == needs.class_ ? NULL : needs.class_;
+    }
+    return needs;
+}
+
+int64_t gt_admission_cost(const struct gt_policy *policy, const struct gt_job *job,
+                          gt_device_index index)
+{
+    const struct gt_device *device = &policy->devices[index];
+    const gt_bytes attainable = device->capacity - GT_MIN(device->outside, device->capacity);
+    /* A guess is no reason to wait for what may never come. */
+    return (int64_t)(job->needs.learned ? GT_MIN(job->needs.gpu_memory, attainable)
+                                        : job->needs.gpu_memory);
+}
+
+struct option {
+    gt_device_index device;
+    enum gt_fit fit;
+    unsigned load;
+    int64_t cost;
+    int64_t left;
+};
+
+/* Where it fits, the fewest jobs and then the tightest fit. Otherwise, the most room. */
+static bool is_better(const struct option *option, const struct option *best)
+{
+    if (option->fit != best->fit) {
+        return option->fit > best->fit;
+    }
+    if (option->fit != GT_FIT_NO_ROOM && option->load != best->load) {
+        return option->load < best->load;
+    }
+    const bool packs = option->fit != GT_FIT_NO_ROOM && option->cost > 0;
+    return packs ? option->left < best->left : option->left > best->left;
+}
+
+static struct option best_device(struct gt_round *round, const struct gt_job *job,
+                                 gt_device_set among)
+{
+    struct option best = {0};
+    for (gt_device_set rest = among; rest; rest &= rest - 1) {
+        const gt_device_index device = gt_first_device(rest);
+        const int64_t cost = gt_admission_cost(round->policy, job, device);
+        const struct option option = {device, gt_room_memory_fit(round, job, device, cost),
+                                      round->stock.load[device], cost,
+                                      round->stock.free.memory[device] - cost};
+        best = rest == among || is_better(&option, &best) ? option : best;
+    }
+    return best;
+}
+
+/* Returns the fit on the worst of the devices, which it records as the one waited for. */
+static enum gt_fit place(struct gt_round *round, struct gt_job *job, gt_device_set *chosen)
+{
+    enum gt_fit fit = GT_FIT_FREELY;
+    *chosen = 0;
+    for (unsigned i = 0; i < job->needs.gpus && (job->needs.allowed & ~*chosen); i++) {
+        const struct option option = best_device(round, job, job->needs.allowed & ~*chosen);
+        *chosen |= GT_DEVICE_BIT(option.device);
+        job->wait.device = option.device;
+        fit = option.fit;
+    }
+    return fit;
+}
+
+static void queue(struct gt_round *round, struct gt_job *job, enum gt_obstacle obstacle,
+                  struct gt_job *behind)
+{
+    job->wait.obstacle = obstacle;
+    job->wait.behind = behind;
+    if (!job->wait.announced) {
+        job->wait.announced = true;
+        gt_round_emit(round, (struct gt_decision){.kind = GT_DECIDE_QUEUE, .job = job});
+    }
+}
+
+static void earmark(struct gt_round *round, struct gt_job *job, const struct gt_needs *needs,
+                    gt_device_set devices)
+{
+    struct gt_pool *earmarks = gt_room_earmarks(round, job, &job->wait);
+    earmarks->cpus += needs->cpus;
+    earmarks->ram += (int64_t)needs->ram;
+    for (; devices; devices &= devices - 1) {
+        const gt_device_index device = gt_first_device(devices);
+        earmarks->memory[device] += gt_admission_cost(round->policy, job, device);
+    }
+}
+
+static void admit(struct gt_round *round, struct gt_job *job, gt_device_set devices)
+{
+    for (gt_device_set rest = devices; rest; rest &= rest - 1) {
+        job->needs.gpu_memory =
+            (gt_bytes)gt_admission_cost(round->policy, job, gt_first_device(rest));
+    }
+    job->admitted = true;
+    job->devices = devices;
+    job->reserved = job->needs.gpu_memory > 0 ? devices : 0;
+    job->grew_at = round->now;
+    job->wait.obstacle = GT_OBSTACLE_NONE;
+    job->wait.behind = NULL;
+    gt_room_count(round, job);
+    gt_round_emit(round, (struct gt_decision){.kind = GT_DECIDE_ADMIT, .job = job});
+}
+
+void gt_admission_decide(struct gt_round *round, struct gt_job *job)
+{
+    struct gt_stock *stock = &round->stock;
+    const struct gt_needs needs = gt_job_own_needs(job);
+    if (job->paused) {
+        queue(round, job, GT_OBSTACLE_PAUSE, NULL);
+        return;
+    }
+    if (needs.class_ && needs.class_->max > 0 && needs.class_->running >= needs.class_->max) {
+        queue(round, job, GT_OBSTACLE_CLASS, needs.class_->oldest);
+        return;
+    }
+    const int64_t heed = job->parent ? 0 : 1; /* the job around it is what the others wait for */
+    const enum gt_fit cpus = gt_room_fit(needs.cpus, stock->free.cpus, heed * stock->firm.cpus,
+                                         heed * stock->passable.cpus);
+    const enum gt_fit ram = gt_room_fit((int64_t)needs.ram, stock->free.ram, heed * stock->firm.ram,
+                                        heed * stock->passable.ram);
+    gt_device_set devices = 0;
+    const enum gt_fit memory = place(round, job, &devices);
+    const enum gt_fit fit = GT_MIN(memory, GT_MIN(cpus, ram));
+    if (fit >= GT_FIT_PASSING) {
+        if (fit == GT_FIT_PASSING) {
+            gt_room_note_pass(round, job);
+        }
+        admit(round, job, devices);
+        return;
+    }
+    if (cpus == GT_FIT_NO_ROOM) {
+        queue(round, job, GT_OBSTACLE_CPUS, stock->most_cpus);
+    } else if (ram == GT_FIT_NO_ROOM) {
+        queue(round, job, GT_OBSTACLE_RAM, stock->most_ram);
+    } else if (memory == GT_FIT_NO_ROOM) {
+        queue(round, job, GT_OBSTACLE_GPU_MEMORY, stock->most_memory[job->wait.device]);
+        stock->short_devices |= job->needs.allowed;
+        if (GT_MIN(cpus, ram) >= GT_FIT_PASSING) {
+            gt_room_note_shortage(round, job, NULL);
+        }
+    } else {
+        queue(round, job, GT_OBSTACLE_ORDER,
+              stock->first_firm ? stock->first_firm
+                                : gt_eviction_beneficiary(round, job->wait.device));
+    }
+    earmark(round, job, &needs, devices);
+}

@@ -1,0 +1,343 @@
+/*
+ * Making room. A job gives up its reservation, and then moves memory to the host, when
+ *  - a higher job needs the room;
+ *  - an equal needs it, and it has been idle for the device's grace period; or
+ *  - every holder waits for more, so that none would ever finish.
+ * The lowest and youngest goes first, and nobody goes unless that makes enough room.
+ */
+#include "core/round.h"
+
+/* Long enough for frees that are under way, and for other threads of the waiting processes. */
+#define STANDOFF_BEFORE_EVICTION (50 * GT_MILLISECOND)
+#define STANDOFF_BEFORE_REFUSAL (3 * GT_SECOND)
+#define EVICTION_PATIENCE (60 * GT_SECOND)
+#define HOPELESS_AFTER 3 /* failed evictions in a row */
+
+enum cause {
+    CAUSE_RANK,
+    CAUSE_STANDOFF,
+};
+
+struct need {
+    struct gt_job *job;
+    const struct gt_seat *seat; /* NULL for a job that waits to be admitted */
+    gt_device_index device;
+    int64_t deficit;
+    enum cause cause;
+};
+
+static bool is_idle(struct gt_round *round, const struct gt_seat *seat)
+{
+    const gt_nanos grace = round->policy->devices[seat->device].idle_grace;
+    return gt_round_reached(round, seat->active_at + grace);
+}
+
+/* Its process may be stuck on another device, so any of the job's requests counts. */
+static bool is_waiting(const struct gt_seat *seat)
+{
+    GT_LIST_EACH (struct gt_seat, sibling, &seat->job->seats, job_link) {
+        if ((sibling == seat || sibling->device != seat->device) &&
+            !gt_list_empty(&sibling->asks)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+struct gt_job *gt_eviction_beneficiary(struct gt_round *round, gt_device_index device)
+{
+    GT_LIST_EACH (struct gt_seat, seat, &round->policy->devices[device].seats, device_link) {
+        if (seat->evicting_since != GT_NEVER && seat->evicted_for && !seat->stopped &&
+            !gt_round_reached(round, seat->evicting_since + EVICTION_PATIENCE)) {
+            return seat->evicted_for;
+        }
+    }
+    return NULL;
+}
+
+static bool has_seat_on(const struct gt_job *job, gt_device_index device)
+{
+    GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+        if (seat->device == device) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool all_holders_are_stuck(struct gt_round *round, gt_device_index device, bool or_idle)
+{
+    bool any = false;
+    GT_LIST_EACH (struct gt_seat, seat, &round->policy->devices[device].seats, device_link) {
+        if (gt_job_footprint(seat->job, device) > 0 &&
+            (seat->held > 0 || !gt_job_held(seat->job, device))) {
+            if (!is_waiting(seat) && !(or_idle && is_idle(round, seat))) {
+                return false;
+            }
+            any = true;
+        }
+    }
+    return any;
+}
+
+bool gt_device_is_stagnant(struct gt_round *round, gt_device_index device)
+{
+    return all_holders_are_stuck(round, device, true);
+}
+
+static bool must_yield(struct gt_round *round, const struct gt_seat *seat, const struct need *need)
+{
+    const struct gt_job *job = seat->job;
+    if (seat == need->seat) {
+        return false;
+    }
+    if (job->priority < need->job->priority) {
+        return true;
+    }
+    if (is_waiting(seat)) {
+        return need->cause == CAUSE_STANDOFF;
+    }
+    const bool may_rest =
+        job->priority > need->job->priority && !job->paused && !gt_job_is_within(need->job, job);
+    return !may_rest && is_idle(round, seat);
+}
+
+static gt_bytes movable(struct gt_round *round, const struct gt_seat *seat)
+{
+    const bool able = !seat->stopped && seat->evicting_since == GT_NEVER &&
+                      gt_round_reached(round, seat->retry_eviction_at);
+    return able ? seat->held - GT_MIN(seat->pinned, seat->held) : 0;
+}
+
+/* One with no seat may be using its reservation through an API that gputurn cannot see. */
+static bool loses_reservation(struct gt_round *round, const struct gt_job *job,
+                              const struct need *need)
+{
+    if (job == need->job) {
+        return false;
+    }
+    if (gt_job_is_within(need->job, job)) {
+        return true;
+    }
+    if (!has_seat_on(job, need->device)) {
+        return job->needs.learned && job->priority < need->job->priority;
+    }
+    GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+        if (seat->device == need->device && !must_yield(round, seat, need)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void evict(struct gt_round *round, struct gt_seat *seat, const struct need *need,
+                  gt_bytes bytes)
+{
+    seat->evicting_since = round->now;
+    seat->evicted_for = need->job;
+    gt_round_emit(round,
+                  (struct gt_decision){
+                      .kind = GT_DECIDE_EVICT, .seat = seat, .job = need->job, .bytes = bytes});
+}
+
+enum mode {
+    REHEARSE,
+    ACT,
+};
+
+/* Unused reservations cost nothing to take, so they all go before any memory moves. */
+static int64_t take_reservations(struct gt_round *round, const struct need *need, enum mode mode)
+{
+    const struct gt_list *jobs = &round->policy->jobs;
+    int64_t deficit = need->deficit;
+    for (struct gt_list *at = jobs->prev; at != jobs && deficit > 0; at = at->prev) {
+        struct gt_job *job = GT_CONTAINER(at, struct gt_job, link);
+        if ((job->reserved & GT_DEVICE_BIT(need->device)) && loses_reservation(round, job, need)) {
+            deficit -=
+                (int64_t)(gt_job_footprint(job, need->device) - gt_job_held(job, need->device));
+            if (mode == ACT) {
+                job->reserved &= ~GT_DEVICE_BIT(need->device);
+                round->again = true;
+            }
+        }
+    }
+    return deficit;
+}
+
+/* Returns whether that is enough. */
+static bool make_room(struct gt_round *round, const struct need *need, enum mode mode)
+{
+    const struct gt_list *jobs = &round->policy->jobs;
+    int64_t deficit = take_reservations(round, need, mode);
+    for (struct gt_list *at = jobs->prev; at != jobs && deficit > 0; at = at->prev) {
+        const struct gt_list *seats = &GT_CONTAINER(at, struct gt_job, link)->seats;
+        for (struct gt_list *on = seats->prev; on != seats && deficit > 0; on = on->prev) {
+            struct gt_seat *seat = GT_CONTAINER(on, struct gt_seat, job_link);
+            const bool yields = seat->device == need->device && must_yield(round, seat, need);
+            const gt_bytes most = yields ? movable(round, seat) : 0;
+            /* In a standoff the winner is still growing, and the loser cannot run on a part. */
+            const gt_bytes bytes =
+                need->cause == CAUSE_STANDOFF ? most : GT_MIN(most, (gt_bytes)deficit);
+            if (bytes > 0 && mode == ACT) {
+                evict(round, seat, need, bytes);
+            }
+            deficit -= (int64_t)bytes;
+        }
+    }
+    return deficit <= 0;
+}
+
+static struct need need_of(const struct gt_round *round, const struct gt_request *request,
+                           enum cause cause)
+{
+    const struct gt_seat *seat = request->seat;
+    return (struct need){seat->job, seat, seat->device,
+                         gt_grant_cost(request) - round->stock.free.memory[seat->device], cause};
+}
+
+static bool can_make_room(struct gt_round *round, const struct need *need)
+{
+    return !gt_eviction_beneficiary(round, need->device) && make_room(round, need, REHEARSE) &&
+           !gt_slack_is_due(round, need->device);
+}
+
+static void make_room_to_admit(struct gt_round *round, struct gt_job *job)
+{
+    struct need options[GT_MAX_DEVICES];
+    unsigned option_count = 0;
+    unsigned missing = job->needs.gpus;
+    for (gt_device_set rest = job->needs.allowed; rest && missing > 0; rest &= rest - 1) {
+        const gt_device_index device = gt_first_device(rest);
+        const int64_t deficit =
+            gt_admission_cost(round->policy, job, device) - round->stock.free.memory[device];
+        const struct need need = {job, NULL, device, deficit, CAUSE_RANK};
+        if (deficit <= 0 || gt_eviction_beneficiary(round, device) == job) {
+            missing--;
+        } else if (can_make_room(round, &need)) {
+            options[option_count++] = need;
+        }
+    }
+    for (; missing > 0 && missing <= option_count; missing--) {
+        struct need *cheapest = &options[0];
+        for (unsigned i = 1; i < option_count; i++) {
+            cheapest = options[i].deficit < cheapest->deficit ? &options[i] : cheapest;
+        }
+        make_room(round, cheapest, ACT);
+        *cheapest = options[--option_count];
+    }
+}
+
+static bool may_yet_move(const struct gt_policy *policy, gt_device_index device)
+{
+    GT_LIST_EACH (struct gt_seat, seat, &policy->devices[device].seats, device_link) {
+        const bool will_try_again =
+            seat->failed_evictions > 0 && seat->failed_evictions < HOPELESS_AFTER;
+        const struct gt_request *request = GT_LIST_FIRST(struct gt_request, &seat->asks, link);
+        const bool waits_on_time = request && request->wait.obstacle != GT_OBSTACLE_GPU_MEMORY;
+        if (will_try_again || seat->stopped || (waits_on_time && seat->held > 0)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The lowest and youngest holder's allocation; only failing that, a return from eviction. */
+static struct gt_request *choose_loser(const struct gt_policy *policy, gt_device_index device)
+{
+    struct gt_request *loser = NULL;
+    unsigned holders = 0;
+    GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
+        GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+            struct gt_request *request = gt_job_request(job);
+            request = gt_list_empty(&seat->asks)
+                          ? request
+                          : GT_LIST_FIRST(struct gt_request, &seat->asks, link);
+            if (seat->device != device || !request || (seat->held == 0 && request->seat != seat)) {
+                continue;
+            }
+            holders++;
+            if (seat->held > 0 && (!loser || request->bytes > 0 || loser->bytes == 0)) {
+                loser = request;
+            }
+        }
+    }
+    return holders > 1 ? loser : NULL;
+}
+
+static void refuse_if_hopeless(struct gt_round *round, gt_device_index index)
+{
+    struct gt_device *device = &round->policy->devices[index];
+    const bool outsiders_may_leave = device->outside > device->capacity / GT_RESIDENTS_SHARE;
+    if (outsiders_may_leave || !all_holders_are_stuck(round, index, false) ||
+        may_yet_move(round->policy, index) ||
+        !gt_round_reached(round, device->standoff_since + STANDOFF_BEFORE_REFUSAL)) {
+        return;
+    }
+    struct gt_request *loser = choose_loser(round->policy, index);
+    if (loser) {
+        gt_grant_refuse(round, loser, GT_VERDICT_STANDOFF);
+        device->standoff_since = GT_NEVER;
+        round->again = true;
+    }
+}
+
+static gt_device_set find_standoffs(struct gt_round *round)
+{
+    gt_device_set standoffs = 0;
+    bool any_eviction = false;
+    for (gt_device_index i = 0; i < round->policy->device_count; i++) {
+        struct gt_device *device = &round->policy->devices[i];
+        const bool evicting = gt_eviction_beneficiary(round, i);
+        const bool stuck = device->short_of_memory && !evicting && gt_device_is_stagnant(round, i);
+        any_eviction = any_eviction || evicting;
+        device->standoff_since = stuck ? GT_MIN(device->standoff_since, round->now) : GT_NEVER;
+        if (stuck && gt_round_reached(round, device->standoff_since + STANDOFF_BEFORE_EVICTION)) {
+            standoffs |= GT_DEVICE_BIT(i);
+        }
+    }
+    /* One at a time: two jobs that wait for each other on two devices would both be evicted. */
+    return any_eviction ? 0 : standoffs;
+}
+
+static void break_standoff(struct gt_round *round)
+{
+    const gt_device_set standoffs = find_standoffs(round);
+    if (!standoffs) {
+        return;
+    }
+    GT_LIST_EACH (struct gt_job, job, &round->policy->jobs, link) {
+        GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+            const struct gt_request *request = GT_LIST_FIRST(struct gt_request, &seat->asks, link);
+            if (!request || request->wait.obstacle != GT_OBSTACLE_GPU_MEMORY ||
+                !(standoffs & GT_DEVICE_BIT(seat->device))) {
+                continue;
+            }
+            const struct need need = need_of(round, request, CAUSE_STANDOFF);
+            if (make_room(round, &need, REHEARSE)) {
+                make_room(round, &need, ACT);
+                return;
+            }
+        }
+    }
+    for (gt_device_set rest = standoffs; rest && !round->again; rest &= rest - 1) {
+        refuse_if_hopeless(round, gt_first_device(rest));
+    }
+}
+
+void gt_eviction_decide(struct gt_round *round)
+{
+    for (unsigned i = 0; i < round->stock.shortage_count && !round->again; i++) {
+        const struct gt_shortage *shortage = &round->stock.shortages[i];
+        if (!shortage->request) {
+            make_room_to_admit(round, shortage->job);
+            continue;
+        }
+        const struct need need = need_of(round, shortage->request, CAUSE_RANK);
+        if (can_make_room(round, &need)) {
+            make_room(round, &need, ACT);
+        }
+    }
+    if (!round->again) {
+        break_standoff(round);
+    }
+}

@@ -1,0 +1,201 @@
+/* Whether an allocation gets its memory now, waits, or is refused. */
+#include "core/round.h"
+
+#define SLACK (8 * GT_MIB)
+#define SLACK_PATIENCE (100 * GT_MILLISECOND)
+#define SLACK_RESAMPLE (2 * GT_MILLISECOND)
+
+static gt_bytes unused_reservation(const struct gt_seat *seat)
+{
+    return gt_job_footprint(seat->job, seat->device) - gt_job_held(seat->job, seat->device);
+}
+
+int64_t gt_grant_cost(const struct gt_request *request)
+{
+    const gt_bytes wanted = request->bytes + request->seat->away;
+    return (int64_t)(wanted - GT_MIN(wanted, unused_reservation(request->seat)));
+}
+
+bool gt_slack_is_due(struct gt_round *round, gt_device_index index)
+{
+    const struct gt_device *device = &round->policy->devices[index];
+    const gt_nanos asked_at = device->short_of_memory ? device->short_since : round->now;
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        if (seat->held > seat->used && !seat->stopped) {
+            if (gt_round_reached(round, asked_at + SLACK_PATIENCE)) {
+                return false;
+            }
+            /* The sample of `used` may just be stale, and no event would say so. */
+            return !gt_round_reached(round, round->now + SLACK_RESAMPLE);
+        }
+    }
+    return false;
+}
+
+static void answer(struct gt_round *round, struct gt_request *request, enum gt_verdict verdict,
+                   gt_bytes bytes)
+{
+    if (verdict != GT_VERDICT_WAIT) {
+        gt_list_remove(&request->link);
+        request->seat->active_at = round->now;
+    }
+    gt_round_emit(round, (struct gt_decision){.kind = GT_DECIDE_ANSWER,
+                                              .seat = request->seat,
+                                              .request = request,
+                                              .verdict = verdict,
+                                              .bytes = bytes});
+}
+
+void gt_grant_refuse(struct gt_round *round, struct gt_request *request, enum gt_verdict verdict)
+{
+    answer(round, request, verdict, 0);
+}
+
+static gt_bytes choose_slack(const struct gt_round *round, const struct gt_seat *seat)
+{
+    const struct gt_device *device = &round->policy->devices[seat->device];
+    const struct gt_job *job = seat->job;
+    if (seat->gate & GT_GATE_NO_SLACK) {
+        return 0;
+    }
+    if (job->reserved & GT_DEVICE_BIT(seat->device)) {
+        return GT_MIN(SLACK, unused_reservation(seat));
+    }
+    const bool plenty = round->stock.free.memory[seat->device] > (int64_t)(device->capacity / 2);
+    return plenty && job->needs.cap == 0 ? GT_MIN(SLACK, device->capacity / 64) : 0;
+}
+
+static void grow(struct gt_round *round, struct gt_seat *seat, gt_bytes bytes)
+{
+    const gt_bytes before = gt_job_footprint(seat->job, seat->device);
+    seat->held += bytes;
+    round->stock.free.memory[seat->device] -=
+        (int64_t)(gt_job_footprint(seat->job, seat->device) - before);
+}
+
+static void grant(struct gt_round *round, struct gt_request *request)
+{
+    struct gt_seat *seat = request->seat;
+    const gt_bytes wanted = request->bytes + seat->away;
+    grow(round, seat, wanted);
+    const gt_bytes slack = choose_slack(round, seat);
+    grow(round, seat, slack);
+    seat->used += wanted;
+    seat->away = 0;
+    seat->evicted_for = NULL;
+    seat->job->grew_at = round->now;
+    answer(round, request, GT_VERDICT_GRANTED, wanted + slack);
+}
+
+/* The job that holds most of the device, apart from the asker's. */
+static struct gt_job *largest_neighbour(const struct gt_round *round, const struct gt_seat *seat)
+{
+    struct gt_job *largest = NULL;
+    gt_bytes most = 0;
+    GT_LIST_EACH (struct gt_job, job, &round->policy->jobs, link) {
+        const gt_bytes footprint = job->admitted ? gt_job_footprint(job, seat->device) : 0;
+        if (job != seat->job && footprint > most) {
+            largest = job;
+            most = footprint;
+        }
+    }
+    return largest;
+}
+
+static bool exceeds_cap(const struct gt_request *request)
+{
+    const struct gt_seat *seat = request->seat;
+    gt_bytes total = request->bytes;
+    GT_LIST_EACH (struct gt_seat, sibling, &seat->job->seats, job_link) {
+        total += sibling->device == seat->device ? sibling->held + sibling->away : 0;
+    }
+    return seat->job->needs.cap > 0 && total > seat->job->needs.cap;
+}
+
+/* Refusals wait for slack to come back, so that they are never a neighbour's fault. */
+static void refuse_once_sure(struct gt_round *round, struct gt_request *request,
+                             enum gt_verdict verdict)
+{
+    const gt_device_index device = request->seat->device;
+    if (gt_slack_is_due(round, device)) {
+        round->stock.short_devices |= GT_DEVICE_BIT(device);
+    } else {
+        gt_grant_refuse(round, request, verdict);
+    }
+}
+
+static void keep_waiting(struct gt_round *round, struct gt_request *request,
+                         enum gt_obstacle obstacle, struct gt_job *behind)
+{
+    request->wait.obstacle = obstacle;
+    request->wait.device = request->seat->device;
+    request->wait.behind = behind;
+    if (!request->wait.announced) {
+        request->wait.announced = true;
+        answer(round, request, GT_VERDICT_WAIT, 0);
+    }
+}
+
+/* If only the device's permanent residents are in the way, the driver knows best what fits. */
+static bool only_residents_in_the_way(const struct gt_round *round, const struct gt_seat *seat)
+{
+    const struct gt_device *device = &round->policy->devices[seat->device];
+    const int64_t alone = (int64_t)(device->capacity - device->outside) -
+                          (int64_t)(seat->held + unused_reservation(seat));
+    return device->outside <= device->capacity / GT_RESIDENTS_SHARE &&
+           round->stock.free.memory[seat->device] >= alone;
+}
+
+static void wait_for_room(struct gt_round *round, struct gt_request *request, enum gt_fit fit)
+{
+    struct gt_stock *stock = &round->stock;
+    struct gt_seat *seat = request->seat;
+    if (fit == GT_FIT_NO_ROOM) {
+        struct gt_job *behind = stock->most_memory[seat->device];
+        keep_waiting(round, request, GT_OBSTACLE_GPU_MEMORY,
+                     behind == seat->job ? largest_neighbour(round, seat) : behind);
+        gt_room_note_shortage(round, seat->job, request);
+    } else {
+        struct gt_job *beneficiary = gt_eviction_beneficiary(round, seat->device);
+        keep_waiting(round, request, GT_OBSTACLE_ORDER,
+                     beneficiary ? beneficiary : stock->first_firm);
+    }
+    stock->short_devices |= GT_DEVICE_BIT(seat->device);
+    gt_room_earmarks(round, seat->job, &request->wait)->memory[seat->device] +=
+        gt_grant_cost(request);
+}
+
+void gt_grant_decide(struct gt_round *round, struct gt_request *request)
+{
+    struct gt_seat *seat = request->seat;
+    const struct gt_device *device = &round->policy->devices[seat->device];
+    /* An evicted job would otherwise fail for want of the room that was taken from it. */
+    const bool may_wait = request->may_wait || seat->away > 0 || seat->evicting_since != GT_NEVER;
+    if (request->bytes > 0 && seat->held + seat->away + request->bytes > device->capacity) {
+        refuse_once_sure(round, request, GT_VERDICT_OVER_DEVICE);
+        return;
+    }
+    if (request->bytes > 0 && exceeds_cap(request)) {
+        refuse_once_sure(round, request, GT_VERDICT_OVER_CAP);
+        return;
+    }
+    const bool cooling =
+        seat->evicted_for && seat->away > 0 && !gt_round_reached(round, seat->cool_at);
+    if (seat->evicting_since != GT_NEVER || cooling) {
+        keep_waiting(round, request, GT_OBSTACLE_COOLDOWN, seat->evicted_for);
+        return;
+    }
+    const enum gt_fit fit =
+        gt_room_memory_fit(round, seat->job, seat->device, gt_grant_cost(request));
+    const bool fits = may_wait ? fit >= GT_FIT_PASSING : fit != GT_FIT_NO_ROOM;
+    if (fits || (fit == GT_FIT_NO_ROOM && only_residents_in_the_way(round, seat))) {
+        if (fit == GT_FIT_PASSING) {
+            gt_room_note_pass(round, seat->job);
+        }
+        grant(round, request);
+    } else if (may_wait) {
+        wait_for_room(round, request, fit);
+    } else {
+        refuse_once_sure(round, request, GT_VERDICT_FULL);
+    }
+}

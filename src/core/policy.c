@@ -1,0 +1,195 @@
+/* The policy's records and events. The decisions are in the files that round.h lists. */
+#include "core/round.h"
+
+#define FIRST_COOLDOWN GT_SECOND
+#define LONGEST_COOLDOWN (32 * GT_SECOND)
+#define EVICTION_RETRY (500 * GT_MILLISECOND)
+
+void gt_policy_init(struct gt_policy *policy)
+{
+    gt_list_init(&policy->jobs);
+    policy->device_count = 0;
+}
+
+bool gt_policy_add_device(struct gt_policy *policy, gt_device_index *index)
+{
+    if (policy->device_count == GT_MAX_DEVICES) {
+        return false;
+    }
+    *index = policy->device_count++;
+    struct gt_device *device = &policy->devices[*index];
+    *device = (struct gt_device){.standoff_since = GT_NEVER};
+    gt_list_init(&device->seats);
+    return true;
+}
+
+static void insert_in_order(struct gt_policy *policy, struct gt_job *job)
+{
+    struct gt_list *after = policy->jobs.prev;
+    while (after != &policy->jobs &&
+           gt_job_precedes(job, GT_CONTAINER(after, struct gt_job, link))) {
+        after = after->prev;
+    }
+    gt_list_append(after->next, &job->link);
+}
+
+void gt_policy_add_job(struct gt_policy *policy, struct gt_job *job, gt_nanos now)
+{
+    gt_list_init(&job->seats);
+    job->grew_at = now;
+    job->wait = (struct gt_wait){.since = now};
+    insert_in_order(policy, job);
+}
+
+void gt_policy_set_priority(struct gt_policy *policy, struct gt_job *job, enum gt_priority priority)
+{
+    gt_list_remove(&job->link);
+    job->priority = priority;
+    insert_in_order(policy, job);
+}
+
+static void forget_job(struct gt_job **reference, const struct gt_job *job)
+{
+    if (*reference == job) {
+        *reference = NULL;
+    }
+}
+
+void gt_policy_remove_job(struct gt_policy *policy, struct gt_job *job)
+{
+    gt_list_remove(&job->link);
+    GT_LIST_EACH (struct gt_job, other, &policy->jobs, link) {
+        other->parent = other->parent == job ? job->parent : other->parent;
+        forget_job(&other->wait.behind, job);
+        GT_LIST_EACH (struct gt_seat, seat, &other->seats, job_link) {
+            forget_job(&seat->evicted_for, job);
+            GT_LIST_EACH (struct gt_request, request, &seat->asks, link) {
+                forget_job(&request->wait.behind, job);
+            }
+        }
+    }
+}
+
+void gt_policy_add_seat(struct gt_policy *policy, struct gt_seat *seat, struct gt_job *job,
+                        gt_device_index device, gt_nanos now)
+{
+    *seat = (struct gt_seat){.job = job,
+                             .device = device,
+                             .active_at = now,
+                             .held_since = GT_NEVER,
+                             .waiting_since = GT_NEVER,
+                             .draining_since = GT_NEVER,
+                             .evicting_since = GT_NEVER};
+    gt_list_init(&seat->asks);
+    gt_list_append(&job->seats, &seat->job_link);
+    gt_list_append(&policy->devices[device].seats, &seat->device_link);
+}
+
+void gt_policy_silence_seat(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now)
+{
+    gt_turns_release(policy, seat, now);
+    GT_LIST_EACH (struct gt_seat, other, &policy->devices[seat->device].seats, device_link) {
+        if (other->holder == seat) {
+            gt_turns_release(policy, other, now);
+        }
+    }
+    seat->demand = 0;
+    seat->evicting_since = GT_NEVER;
+    seat->stopped = true;
+    seat->window = 0; /* so that its gate is decided anew if it comes back */
+}
+
+void gt_policy_remove_seat(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now)
+{
+    gt_policy_silence_seat(policy, seat, now);
+    gt_list_remove(&seat->job_link);
+    gt_list_remove(&seat->device_link);
+}
+
+void gt_policy_holding(struct gt_seat *seat, gt_bytes held, gt_bytes away)
+{
+    seat->held = held;
+    seat->used = GT_MIN(seat->used, held);
+    seat->away = away;
+}
+
+void gt_policy_ask(struct gt_seat *seat, struct gt_request *request, gt_nanos now)
+{
+    request->seat = seat;
+    request->wait = (struct gt_wait){.since = now};
+    seat->active_at = now;
+    gt_list_append(&seat->asks, &request->link);
+}
+
+void gt_policy_withdraw(struct gt_request *request)
+{
+    gt_list_remove(&request->link);
+}
+
+void gt_policy_evicted(struct gt_seat *seat, gt_bytes moved, gt_nanos now)
+{
+    if (seat->evicting_since == GT_NEVER) {
+        return;
+    }
+    const gt_nanos took = now - seat->evicting_since;
+    seat->evicting_since = GT_NEVER;
+    if (moved == 0) {
+        seat->failed_evictions++;
+        seat->retry_eviction_at = now + EVICTION_RETRY * GT_MIN(seat->failed_evictions, 20U);
+        seat->evicted_for = seat->away > 0 ? seat->evicted_for : NULL;
+        return;
+    }
+    /* Rare and long: it stays out for ten times what moving cost, and longer each time. */
+    if (moved >= seat->away) {
+        seat->cooldown = GT_MIN(GT_MAX(2 * seat->cooldown, FIRST_COOLDOWN), LONGEST_COOLDOWN);
+    }
+    seat->failed_evictions = 0;
+    seat->cool_at = now + GT_MAX(seat->cooldown, GT_MIN(10 * took, 10 * LONGEST_COOLDOWN));
+}
+
+gt_nanos gt_policy_decide(struct gt_policy *policy, gt_nanos now)
+{
+    struct gt_round round = {.policy = policy, .now = now, .next = GT_NEVER};
+    do {
+        round.again = false;
+        gt_room_decide(&round);
+        gt_eviction_decide(&round);
+    } while (round.again);
+    for (gt_device_index device = 0; device < policy->device_count; device++) {
+        gt_turns_decide(&round, device);
+    }
+    return round.next;
+}
+
+gt_bytes gt_job_held(const struct gt_job *job, gt_device_index device)
+{
+    gt_bytes held = 0;
+    GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+        held += seat->device == device ? seat->held : 0;
+    }
+    return held;
+}
+
+gt_bytes gt_job_footprint(const struct gt_job *job, gt_device_index device)
+{
+    const gt_bytes held = gt_job_held(job, device);
+    return job->reserved & GT_DEVICE_BIT(device) ? GT_MAX(held, job->needs.gpu_memory) : held;
+}
+
+struct gt_request *gt_job_request(const struct gt_job *job)
+{
+    GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+        if (!gt_list_empty(&seat->asks)) {
+            return GT_LIST_FIRST(struct gt_request, &seat->asks, link);
+        }
+    }
+    return NULL;
+}
+
+bool gt_job_is_within(const struct gt_job *job, const struct gt_job *ancestor)
+{
+    do {
+        job = job->parent;
+    } while (job && job != ancestor);
+    return job != NULL;
+}

@@ -1,0 +1,218 @@
+/*
+ * The policy: who is admitted, who gets memory, who is evicted and whose gate is open.
+ *
+ * It is pure. It does no I/O, reads no clock, allocates nothing and has no globals, so a simulator
+ * can drive it. The caller owns the records, fills in the fields marked as its own, reports events,
+ * and then calls gt_policy_decide, which may be repeated at any time without harm.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/list.h"
+#include "base/priority.h"
+#include "base/units.h"
+#include "wire/frames.h"
+#include "wire/page.h"
+
+#define GT_MAX_DEVICES 64
+
+/* A claim that is not renewed within this time is void: its job is stopped or hung. */
+#define GT_CLAIM_LEASE (500 * GT_MILLISECOND)
+/* A job held this long gets a short turn, since it may own a lock that its holder needs. */
+#define GT_LONGEST_HOLD (30 * GT_SECOND)
+#define GT_SHORT_TURN (50 * GT_MILLISECOND)
+/* While a higher job is attached, at most this many lower ones have work on a device at once. */
+#define GT_PLACES 3
+/* How many later jobs may start before one that waits for the same room. */
+#define GT_MOST_PASSES 8
+/* Outsiders that hold less than one part in this many are a desktop or the driver: they stay. */
+#define GT_RESIDENTS_SHARE 10
+
+typedef unsigned gt_device_index;
+typedef uint64_t gt_device_set;
+#define GT_DEVICE_BIT(index) ((gt_device_set)1 << (index))
+
+struct gt_class {
+    unsigned max; /* the caller's; 0 for no limit */
+    unsigned running;
+    struct gt_job *oldest; /* of those running */
+};
+
+struct gt_needs {
+    struct gt_class *class_;
+    gt_device_set allowed;
+    unsigned gpus;       /* how many of the allowed devices */
+    gt_bytes gpu_memory; /* to reserve on each */
+    bool learned;        /* that is a guess from earlier runs, not the user's word */
+    gt_bytes cap;        /* on each device; 0 for none */
+    unsigned cpus;
+    gt_bytes ram;
+};
+
+enum gt_obstacle {
+    GT_OBSTACLE_NONE,
+    GT_OBSTACLE_PAUSE,
+    GT_OBSTACLE_CLASS,
+    GT_OBSTACLE_CPUS,
+    GT_OBSTACLE_RAM,
+    GT_OBSTACLE_GPU_MEMORY,
+    GT_OBSTACLE_ORDER,    /* there is room, and it is kept for a job that has waited longer */
+    GT_OBSTACLE_COOLDOWN, /* it was evicted a moment ago */
+};
+
+/* Why a job is not admitted, or an allocation not granted. */
+struct gt_wait {
+    enum gt_obstacle obstacle;
+    gt_device_index device;
+    struct gt_job *behind; /* NULL if no job is to blame */
+    gt_nanos since;
+    unsigned passes;
+    bool announced;
+};
+
+struct gt_job {
+    /* The caller's. */
+    uint64_t id; /* lower is older */
+    enum gt_priority priority;
+    bool paused;
+    struct gt_needs needs;
+    struct gt_job *parent; /* the job that it was started in */
+
+    struct gt_list link;
+    struct gt_list seats;
+    bool admitted;
+    gt_device_set devices;  /* chosen for it */
+    gt_device_set reserved; /* where needs.gpu_memory is still set aside */
+    gt_nanos grew_at;
+    struct gt_wait wait;
+};
+
+/* One process on one device. */
+struct gt_seat {
+    /* The caller's, from samples. */
+    gt_bytes used; /* of `held` */
+    gt_bytes pinned;
+    gt_nanos active_at;
+    bool stopped;
+
+    struct gt_job *job;
+    gt_device_index device;
+    struct gt_list job_link;
+    struct gt_list device_link;
+
+    uint32_t gate; /* enum gt_gate_flag */
+    gt_nanos window;
+    uint32_t demand; /* enum gt_demand_flag */
+    gt_nanos demand_until;
+    struct gt_seat *holder; /* whose claim holds it */
+    gt_nanos held_since;    /* this and the next two are GT_NEVER when they do not apply */
+    gt_nanos waiting_since;
+    gt_nanos draining_since;
+    gt_nanos turn_until;
+    bool benched; /* waits for one of the places */
+
+    gt_bytes held;
+    gt_bytes away;
+    struct gt_list asks;
+    gt_nanos evicting_since; /* GT_NEVER unless it has been asked to */
+    struct gt_job *evicted_for;
+    gt_nanos cooldown;
+    gt_nanos cool_at;
+    unsigned failed_evictions;
+    gt_nanos retry_eviction_at;
+};
+
+/* A request for device memory. */
+struct gt_request {
+    gt_bytes bytes; /* the caller's, as is the next */
+    bool may_wait;
+
+    struct gt_seat *seat;
+    struct gt_list link;
+    struct gt_wait wait;
+};
+
+struct gt_device {
+    /* The caller's. */
+    gt_bytes capacity;
+    gt_bytes outside; /* held by processes that are not under gputurn */
+    gt_nanos idle_grace;
+
+    struct gt_list seats;
+    gt_nanos rotate_at;
+    gt_nanos standoff_since;
+    bool short_of_memory; /* something waits for it */
+    gt_nanos short_since;
+};
+
+enum gt_decision_kind {
+    GT_DECIDE_GATE,   /* seat: its gate or window has changed */
+    GT_DECIDE_HELD,   /* seat waited for `length` while `other` had the device */
+    GT_DECIDE_DRAIN,  /* `other` shared the device for `length` with work that seat had begun */
+    GT_DECIDE_QUEUE,  /* job has to wait */
+    GT_DECIDE_ADMIT,  /* job may start */
+    GT_DECIDE_ANSWER, /* request gets `verdict` and `bytes`; unless it waits, it is forgotten */
+    GT_DECIDE_EVICT,  /* seat is to move `bytes` out of the way of job */
+};
+
+struct gt_decision {
+    enum gt_decision_kind kind;
+    struct gt_job *job;
+    struct gt_seat *seat;
+    struct gt_seat *other;
+    struct gt_request *request;
+    enum gt_verdict verdict;
+    gt_bytes bytes;
+    gt_nanos length;
+};
+
+struct gt_policy {
+    /* The caller's. `carry_out` must not call back into the policy. */
+    void (*carry_out)(struct gt_policy *policy, const struct gt_decision *decision);
+    unsigned cpus;
+    gt_bytes ram;
+
+    struct gt_list jobs; /* by priority, then age */
+    struct gt_device devices[GT_MAX_DEVICES];
+    gt_device_index device_count;
+};
+
+void gt_policy_init(struct gt_policy *policy);
+
+/* False if there are too many. */
+bool gt_policy_add_device(struct gt_policy *policy, gt_device_index *index);
+
+/* Queues a job; or, if its `admitted`, `devices` and `reserved` are set, takes it as running. */
+void gt_policy_add_job(struct gt_policy *policy, struct gt_job *job, gt_nanos now);
+void gt_policy_set_priority(struct gt_policy *policy, struct gt_job *job,
+                            enum gt_priority priority);
+
+/* Its seats must have been removed. */
+void gt_policy_remove_job(struct gt_policy *policy, struct gt_job *job);
+
+void gt_policy_add_seat(struct gt_policy *policy, struct gt_seat *seat, struct gt_job *job,
+                        gt_device_index device, gt_nanos now);
+
+/* Its process can no longer be reached, though it may still hold its memory. Withdraw first. */
+void gt_policy_silence_seat(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now);
+void gt_policy_remove_seat(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now);
+
+void gt_policy_demand(struct gt_policy *policy, struct gt_seat *seat, uint32_t flags, gt_nanos now);
+void gt_policy_holding(struct gt_seat *seat, gt_bytes held, gt_bytes away);
+void gt_policy_ask(struct gt_seat *seat, struct gt_request *request, gt_nanos now);
+void gt_policy_withdraw(struct gt_request *request);
+void gt_policy_evicted(struct gt_seat *seat, gt_bytes moved, gt_nanos now);
+
+/* Returns when to call it again if no event comes first: GT_NEVER when all is at rest. */
+gt_nanos gt_policy_decide(struct gt_policy *policy, gt_nanos now);
+
+/* What a job's processes hold on a device, and that or its reservation, whichever is more. */
+gt_bytes gt_job_held(const struct gt_job *job, gt_device_index device);
+gt_bytes gt_job_footprint(const struct gt_job *job, gt_device_index device);
+
+/* Its needs, less what the jobs that it was started inside lend it. */
+struct gt_needs gt_job_own_needs(const struct gt_job *job);
+
+/* The first of its allocations that waits, or NULL. */
+struct gt_request *gt_job_request(const struct gt_job *job);

@@ -1,0 +1,184 @@
+/*
+ * One pass over all that waits for room, by priority and then age.
+ *
+ * What does not fit earmarks its needs. Equals may ignore an earmark until its owner has been
+ * passed GT_MOST_PASSES times; lower jobs never may. Jobs that already hold memory always may,
+ * because they must go on in order to give it back.
+ */
+#include "core/round.h"
+
+void gt_room_count(struct gt_round *round, struct gt_job *job)
+{
+    struct gt_stock *stock = &round->stock;
+    const struct gt_needs needs = gt_job_own_needs(job);
+    stock->free.cpus -= needs.cpus;
+    stock->free.ram -= (int64_t)needs.ram;
+    if (needs.cpus > (stock->most_cpus ? stock->most_cpus->needs.cpus : 0)) {
+        stock->most_cpus = job;
+    }
+    if (needs.ram > (stock->most_ram ? stock->most_ram->needs.ram : 0)) {
+        stock->most_ram = job;
+    }
+    if (needs.class_ && needs.class_->running++ == 0) {
+        needs.class_->oldest = job;
+    }
+    gt_device_set present = job->devices;
+    GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+        present |= GT_DEVICE_BIT(seat->device);
+    }
+    for (; present; present &= present - 1) {
+        const gt_device_index device = gt_first_device(present);
+        const gt_bytes footprint = gt_job_footprint(job, device);
+        struct gt_job **most = &stock->most_memory[device];
+        stock->free.memory[device] -= (int64_t)footprint;
+        stock->load[device]++;
+        *most = footprint > (*most ? gt_job_footprint(*most, device) : 0) ? job : *most;
+    }
+}
+
+/* A guess that the job has stopped growing into keeps nobody out. */
+static void expire_guess(struct gt_round *round, struct gt_job *job)
+{
+    for (gt_device_set rest = job->needs.learned ? job->reserved : 0; rest; rest &= rest - 1) {
+        const gt_device_index device = gt_first_device(rest);
+        const gt_nanos expiry = job->grew_at + round->policy->devices[device].idle_grace;
+        if (round->policy->devices[device].short_of_memory && gt_round_reached(round, expiry)) {
+            job->reserved &= ~GT_DEVICE_BIT(device);
+        }
+    }
+}
+
+static void take_stock(struct gt_round *round)
+{
+    const struct gt_policy *policy = round->policy;
+    round->stock = (struct gt_stock){.free = {.cpus = policy->cpus, .ram = (int64_t)policy->ram}};
+    for (gt_device_index i = 0; i < policy->device_count; i++) {
+        const struct gt_device *device = &policy->devices[i];
+        round->stock.free.memory[i] = (int64_t)device->capacity - (int64_t)device->outside;
+    }
+    GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
+        if (job->needs.class_) {
+            job->needs.class_->running = 0;
+        }
+    }
+    GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
+        if (job->admitted) {
+            expire_guess(round, job);
+            gt_room_count(round, job);
+        }
+    }
+}
+
+enum gt_fit gt_room_fit(int64_t cost, int64_t free, int64_t firm, int64_t passable)
+{
+    if (cost == 0 || cost <= free - firm - passable) {
+        return GT_FIT_FREELY;
+    }
+    return cost > free ? GT_FIT_NO_ROOM : cost > free - firm ? GT_FIT_EARMARKED : GT_FIT_PASSING;
+}
+
+enum gt_fit gt_room_memory_fit(struct gt_round *round, const struct gt_job *job,
+                               gt_device_index device, int64_t cost)
+{
+    const struct gt_stock *stock = &round->stock;
+    enum gt_fit fit = gt_room_fit(cost, stock->free.memory[device], stock->firm.memory[device],
+                                  stock->passable.memory[device]);
+    if (cost == 0 || fit == GT_FIT_NO_ROOM) {
+        return fit;
+    }
+    /* Room that is being made for one job is not for its equals, or for those below. */
+    const struct gt_job *beneficiary = gt_eviction_beneficiary(round, device);
+    if (beneficiary && beneficiary != job && beneficiary->priority >= job->priority) {
+        return GT_FIT_EARMARKED;
+    }
+    const bool must_go_on = job->parent || (job->admitted && gt_job_footprint(job, device) > 0);
+    if (must_go_on || beneficiary == job) {
+        return GT_FIT_FREELY;
+    }
+    /* Those whom the earmark waits for may themselves be waiting for this job. */
+    return fit == GT_FIT_EARMARKED && gt_device_is_stagnant(round, device) ? GT_FIT_PASSING : fit;
+}
+
+struct gt_pool *gt_room_earmarks(struct gt_round *round, struct gt_job *job,
+                                 const struct gt_wait *wait)
+{
+    struct gt_stock *stock = &round->stock;
+    stock->first_waiting = stock->first_waiting ? stock->first_waiting : job;
+    if (wait->passes < GT_MOST_PASSES) {
+        return &stock->passable;
+    }
+    stock->first_firm = stock->first_firm ? stock->first_firm : job;
+    return &stock->firm;
+}
+
+static void harden_earmarks(struct gt_round *round)
+{
+    struct gt_stock *stock = &round->stock;
+    stock->firm.cpus += stock->passable.cpus;
+    stock->firm.ram += stock->passable.ram;
+    for (gt_device_index i = 0; i < round->policy->device_count; i++) {
+        stock->firm.memory[i] += stock->passable.memory[i];
+    }
+    stock->passable = (struct gt_pool){0};
+    stock->first_firm = stock->first_firm ? stock->first_firm : stock->first_waiting;
+}
+
+void gt_room_note_pass(struct gt_round *round, const struct gt_job *passer)
+{
+    GT_LIST_EACH (struct gt_job, job, &round->policy->jobs, link) {
+        if (job == passer) {
+            break;
+        }
+        struct gt_request *request = gt_job_request(job);
+        struct gt_wait *wait = request ? &request->wait : &job->wait;
+        const bool lacks_room = wait->obstacle == GT_OBSTACLE_CPUS ||
+                                wait->obstacle == GT_OBSTACLE_RAM ||
+                                wait->obstacle == GT_OBSTACLE_GPU_MEMORY;
+        if (lacks_room && ++wait->passes == GT_MOST_PASSES) {
+            harden_earmarks(round);
+        }
+    }
+}
+
+void gt_room_note_shortage(struct gt_round *round, struct gt_job *job, struct gt_request *request)
+{
+    struct gt_stock *stock = &round->stock;
+    if (stock->shortage_count < GT_COUNT(stock->shortages)) {
+        stock->shortages[stock->shortage_count++] = (struct gt_shortage){job, request};
+    }
+}
+
+/* Slack is for when there is plenty. */
+static void mark_short_devices(struct gt_round *round)
+{
+    for (gt_device_index i = 0; i < round->policy->device_count; i++) {
+        struct gt_device *device = &round->policy->devices[i];
+        const bool is_short = round->stock.short_devices & GT_DEVICE_BIT(i);
+        if (is_short && !device->short_of_memory) {
+            device->short_since = round->now;
+            round->again = true;
+        }
+        device->short_of_memory = is_short;
+    }
+}
+
+void gt_room_decide(struct gt_round *round)
+{
+    take_stock(round);
+    enum gt_priority priority = GT_PRIORITY_URGENT;
+    GT_LIST_EACH (struct gt_job, job, &round->policy->jobs, link) {
+        if (job->priority != priority) {
+            priority = job->priority;
+            harden_earmarks(round);
+        }
+        if (!job->admitted) {
+            gt_admission_decide(round, job);
+        }
+        GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+            GT_LIST_EACH (struct gt_request, request, &seat->asks, link) {
+                gt_grant_decide(round, request);
+            }
+        }
+    }
+    mark_short_devices(round);
+}

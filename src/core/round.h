@@ -1,0 +1,115 @@
+/* One call of gt_policy_decide, as its parts share it. Private to the policy. */
+#pragma once
+
+#include "core/policy.h"
+
+/* Signed, since jobs that ran without a daemon can hold more than there is. */
+struct gt_pool {
+    int64_t cpus;
+    int64_t ram;
+    int64_t memory[GT_MAX_DEVICES];
+};
+
+/* A job or an allocation that only a lack of device memory keeps waiting. */
+struct gt_shortage {
+    struct gt_job *job;
+    struct gt_request *request; /* NULL for a job that waits to be admitted */
+};
+
+/* What one pass over the queue has found so far. */
+struct gt_stock {
+    struct gt_pool free;
+    unsigned load[GT_MAX_DEVICES]; /* jobs on each */
+    struct gt_job *most_cpus;
+    struct gt_job *most_ram;
+    struct gt_job *most_memory[GT_MAX_DEVICES];
+
+    struct gt_pool firm;     /* earmarked by jobs that may no longer be passed */
+    struct gt_pool passable; /* and by the others that wait */
+    struct gt_job *first_firm;
+    struct gt_job *first_waiting;
+
+    struct gt_shortage shortages[4]; /* the first in order; later ones have no right to evict */
+    unsigned shortage_count;
+    gt_device_set short_devices;
+};
+
+struct gt_round {
+    struct gt_policy *policy;
+    gt_nanos now;
+    gt_nanos next;
+    bool again; /* room has been freed since the queue was gone through */
+    struct gt_stock stock;
+};
+
+static inline void gt_round_emit(const struct gt_round *round, struct gt_decision decision)
+{
+    round->policy->carry_out(round->policy, &decision);
+}
+
+/* Whether `time` has come. If not, the next round is due by then. */
+static inline bool gt_round_reached(struct gt_round *round, gt_nanos time)
+{
+    if (time > round->now) {
+        round->next = GT_MIN(round->next, time);
+    }
+    return time <= round->now;
+}
+
+static inline bool gt_job_precedes(const struct gt_job *job, const struct gt_job *other)
+{
+    return job->priority != other->priority ? job->priority > other->priority : job->id < other->id;
+}
+
+static inline gt_device_index gt_first_device(gt_device_set set)
+{
+    return (gt_device_index)__builtin_ctzll(set);
+}
+
+bool gt_job_is_within(const struct gt_job *job, const struct gt_job *ancestor);
+
+/* turns.c */
+void gt_turns_decide(struct gt_round *round, gt_device_index device);
+void gt_turns_release(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now);
+
+/* room.c */
+enum gt_fit {
+    GT_FIT_NO_ROOM,
+    GT_FIT_EARMARKED,
+    GT_FIT_PASSING,
+    GT_FIT_FREELY,
+};
+
+void gt_room_decide(struct gt_round *round);
+void gt_room_count(struct gt_round *round, struct gt_job *job);
+enum gt_fit gt_room_fit(int64_t cost, int64_t free, int64_t firm, int64_t passable);
+enum gt_fit gt_room_memory_fit(struct gt_round *round, const struct gt_job *job,
+                               gt_device_index device, int64_t cost);
+struct gt_pool *gt_room_earmarks(struct gt_round *round, struct gt_job *job,
+                                 const struct gt_wait *wait);
+void gt_room_note_pass(struct gt_round *round, const struct gt_job *passer);
+void gt_room_note_shortage(struct gt_round *round, struct gt_job *job, struct gt_request *request);
+
+/* admission.c */
+void gt_admission_decide(struct gt_round *round, struct gt_job *job);
+int64_t gt_admission_cost(const struct gt_policy *policy, const struct gt_job *job,
+                          gt_device_index device);
+
+/* grants.c */
+void gt_grant_decide(struct gt_round *round, struct gt_request *request);
+void gt_grant_refuse(struct gt_round *round, struct gt_request *request, enum gt_verdict verdict);
+
+/* What a request takes beyond its job's reservation. */
+int64_t gt_grant_cost(const struct gt_request *request);
+
+/* Whether seats have yet to give back memory that they were granted and do not use. */
+bool gt_slack_is_due(struct gt_round *round, gt_device_index device);
+
+/* eviction.c */
+void gt_eviction_decide(struct gt_round *round);
+
+/* The job for which memory is being moved off the device, or NULL. */
+struct gt_job *gt_eviction_beneficiary(struct gt_round *round, gt_device_index device);
+
+/* Whether every holder of the device's memory waits for more, or has long been idle. */
+bool gt_device_is_stagnant(struct gt_round *round, gt_device_index device);

@@ -1,0 +1,192 @@
+/* Device time: whose gate is open, and how much work each may have on the device. */
+#include "core/round.h"
+
+/* For all of a device's jobs together. The first is what an urgent request can find ahead of it. */
+#define WINDOW_BELOW_HIGHER (2 * GT_MILLISECOND)
+#define WINDOW_AT_TOP (6 * GT_MILLISECOND)
+#define WINDOW_OF_URGENT (16 * GT_MILLISECOND)
+#define ROTATION (10 * GT_MILLISECOND)
+
+struct company {
+    struct gt_seat *claimant; /* the highest that wants the device */
+    enum gt_priority highest; /* of all that are attached, and not paused */
+    unsigned wanting;         /* at the claimant's priority */
+    bool several_seats;
+};
+
+static bool wants(struct gt_round *round, const struct gt_seat *seat)
+{
+    return (seat->demand & GT_DEMAND_WANTS) && !gt_round_reached(round, seat->demand_until);
+}
+
+static struct company survey(struct gt_round *round, const struct gt_device *device)
+{
+    struct company company = {0};
+    const struct gt_seat *first = GT_LIST_FIRST(struct gt_seat, &device->seats, device_link);
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        const enum gt_priority priority = seat->job->priority;
+        company.several_seats = company.several_seats || seat != first;
+        if (seat->job->paused) {
+            continue;
+        }
+        company.highest = GT_MAX(company.highest, priority);
+        if (!wants(round, seat)) {
+            continue;
+        }
+        if (!company.claimant || priority > company.claimant->job->priority) {
+            company.claimant = seat;
+            company.wanting = 0;
+        }
+        company.wanting += priority == company.claimant->job->priority;
+    }
+    return company;
+}
+
+static void end_wait(struct gt_policy *policy, enum gt_decision_kind kind, struct gt_seat *seat,
+                     gt_nanos *since, gt_nanos now)
+{
+    if (*since != GT_NEVER) {
+        const struct gt_decision decision = {
+            .kind = kind, .seat = seat, .other = seat->holder, .length = now - *since};
+        *since = GT_NEVER;
+        policy->carry_out(policy, &decision);
+    }
+}
+
+void gt_turns_release(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now)
+{
+    end_wait(policy, GT_DECIDE_DRAIN, seat, &seat->draining_since, now);
+    end_wait(policy, GT_DECIDE_HELD, seat, &seat->waiting_since, now);
+    seat->holder = NULL;
+}
+
+void gt_policy_demand(struct gt_policy *policy, struct gt_seat *seat, uint32_t flags, gt_nanos now)
+{
+    seat->demand = flags;
+    seat->demand_until = now + GT_CLAIM_LEASE;
+    if ((flags & GT_DEMAND_DRAINED) && !(flags & GT_DEMAND_WAS_BUSY)) {
+        seat->draining_since = GT_NEVER;
+    } else if ((flags & GT_DEMAND_DRAINED) || !(flags & GT_DEMAND_WANTS)) {
+        end_wait(policy, GT_DECIDE_DRAIN, seat, &seat->draining_since, now);
+    }
+}
+
+/* The seat whose claim holds this one now, or NULL. */
+static struct gt_seat *choose_holder(struct gt_round *round, struct gt_seat *seat,
+                                     const struct company *company)
+{
+    const enum gt_priority priority = seat->job->priority;
+    /* Memory cannot move while queued work refers to it, so that work is let through. */
+    const bool outranked = company->claimant && company->claimant->job->priority > priority &&
+                           !seat->job->paused && seat->evicting_since == GT_NEVER;
+    if (!outranked || !wants(round, seat)) {
+        seat->held_since = GT_NEVER;
+    } else if (seat->held_since == GT_NEVER) {
+        seat->held_since = round->now;
+    } else if (gt_round_reached(round, seat->held_since + GT_LONGEST_HOLD)) {
+        seat->turn_until = round->now + GT_SHORT_TURN;
+        seat->held_since = seat->turn_until;
+    }
+    if (!outranked || !gt_round_reached(round, seat->turn_until)) {
+        return NULL;
+    }
+    if (seat->held_since != GT_NEVER) {
+        gt_round_reached(round, seat->held_since + GT_LONGEST_HOLD);
+    }
+    /* Among equals the holder stays the same, so that one wait is one line of the log. */
+    struct gt_seat *current = seat->holder;
+    const bool stays = current && wants(round, current) && !current->job->paused &&
+                       current->job->priority == company->claimant->job->priority;
+    return stays ? current : company->claimant;
+}
+
+static void follow_hold(struct gt_round *round, struct gt_seat *seat, struct gt_seat *holder)
+{
+    const bool live = wants(round, seat);
+    if (holder != seat->holder) {
+        gt_turns_release(round->policy, seat, round->now);
+        seat->holder = holder;
+        if (holder && live && !(seat->demand & GT_DEMAND_DRAINED)) {
+            seat->draining_since = round->now;
+        }
+    }
+    if (!live) {
+        seat->draining_since = GT_NEVER;
+    }
+    if (holder && live && (seat->demand & GT_DEMAND_WAITING)) {
+        seat->waiting_since = GT_MIN(seat->waiting_since, round->now);
+    } else {
+        end_wait(round->policy, GT_DECIDE_HELD, seat, &seat->waiting_since, round->now);
+    }
+}
+
+static bool needs_place(struct gt_round *round, const struct gt_seat *seat,
+                        const struct company *company)
+{
+    return seat->job->priority < company->highest && !seat->job->paused && wants(round, seat) &&
+           seat->job->priority == company->claimant->job->priority &&
+           seat->evicting_since == GT_NEVER;
+}
+
+/* Each job keeps at least one command on the device, so only taking turns bounds a crowd's. */
+static void rotate(struct gt_round *round, struct gt_device *device, const struct company *company)
+{
+    const bool crowded =
+        company->wanting > GT_PLACES && company->claimant->job->priority < company->highest;
+    if (!crowded || !gt_round_reached(round, device->rotate_at)) {
+        return;
+    }
+    device->rotate_at = round->now + ROTATION;
+    gt_round_reached(round, device->rotate_at);
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        if (needs_place(round, seat, company)) {
+            gt_list_remove(&seat->device_link);
+            gt_list_append(&device->seats, &seat->device_link);
+            return;
+        }
+    }
+}
+
+static gt_nanos choose_window(const struct gt_seat *seat, const struct company *company)
+{
+    const enum gt_priority priority = seat->job->priority;
+    const gt_nanos shared = priority < company->highest      ? WINDOW_BELOW_HIGHER
+                            : priority == GT_PRIORITY_URGENT ? WINDOW_OF_URGENT
+                                                             : WINDOW_AT_TOP;
+    /* One that is held would otherwise size its next batches as if it were to run alone. */
+    const unsigned sharers = seat->holder ? GT_PLACES : GT_MAX(company->wanting, 1U);
+    return GT_MAX(shared / sharers, GT_MICROSECOND);
+}
+
+static bool must_spare_memory(const struct gt_device *device, const struct gt_seat *seat)
+{
+    const struct gt_list *siblings = &seat->job->seats;
+    return device->short_of_memory ||
+           (seat->job->needs.cap > 0 && siblings->next != siblings->prev);
+}
+
+void gt_turns_decide(struct gt_round *round, gt_device_index index)
+{
+    struct gt_device *device = &round->policy->devices[index];
+    const struct company company = survey(round, device);
+    rotate(round, device, &company);
+    unsigned places_taken = 0;
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        follow_hold(round, seat, choose_holder(round, seat, &company));
+        seat->benched = needs_place(round, seat, &company) && ++places_taken > GT_PLACES;
+        const bool paused = seat->job->paused && seat->evicting_since == GT_NEVER;
+        const uint32_t gate = (seat->holder || seat->benched || paused ? GT_GATE_HELD : 0) |
+                              (company.several_seats || seat->job->paused ? GT_GATE_WATCHED : 0) |
+                              (seat->job->priority < company.highest ? GT_GATE_TIGHT : 0) |
+                              (must_spare_memory(device, seat) ? GT_GATE_NO_SLACK : 0);
+        const gt_nanos window = choose_window(seat, &company);
+        if (!(gate & GT_GATE_WATCHED)) {
+            seat->demand = 0; /* it stops reporting, so what it last said goes stale */
+        }
+        if (gate != seat->gate || window != seat->window) {
+            seat->gate = gate;
+            seat->window = window;
+            gt_round_emit(round, (struct gt_decision){.kind = GT_DECIDE_GATE, .seat = seat});
+        }
+    }
+}
