@@ -31,7 +31,6 @@ static const struct unit duration_units[] = {
 
 /* Leaves room to add a quantity to a clock, or to a thousand others, without overflow. */
 static const long double longest_duration = 3650.0L * 86400 * GT_SECOND;
-static const long double largest_size = 1024.0L * 1024 * GT_GIB;
 
 /* Not strtod, which follows the locale and takes signs, exponents, hexadecimal and "nan". */
 static const char *read_decimal(const char *text, long double *value)
@@ -94,7 +93,7 @@ bool gt_parse_size(const char *text, gt_bytes *size, struct gt_error *error)
                        (int)(rest - text), text, gt_nearest(rest, usual, GT_COUNT(usual)));
     }
     value *= unit->scale;
-    if (!(value <= largest_size)) {
+    if (!(value <= GT_LARGEST_SIZE)) {
         return gt_fail(error, "'%s' is too large; the limit is 1024 TiB", text);
     }
     *size = (gt_bytes)(value + 0.5L);

@@ -16,6 +16,7 @@
 #define LATE_CALLBACK (5 * GT_MILLISECOND)
 
 static struct gt_list spent = {&spent, &spent};
+static int keepers;
 
 struct gt_terms gt_lane_terms(const struct gt_lane *lane, gt_nanos now)
 {
@@ -170,7 +171,7 @@ void gt_batch_unblock(struct gt_batch *batch, gt_nanos now)
 void gt_batches_reap(void)
 {
     struct gt_batch *batch = NULL;
-    while ((batch = GT_LIST_FIRST(struct gt_batch, &spent, link))) {
+    while (keepers == 0 && (batch = GT_LIST_FIRST(struct gt_batch, &spent, link))) {
         gt_list_remove(&batch->link);
         struct gt_stream *stream = batch->stream;
         struct gt_barrier *barrier = batch->barrier;
@@ -196,6 +197,12 @@ void gt_batches_reap(void)
 void gt_batches_forget(void)
 {
     gt_list_init(&spent);
+    keepers = 0;
+}
+
+void gt_batches_keep(bool keep)
+{
+    keepers += keep ? 1 : -1;
 }
 
 void gt_batch_await(struct gt_batch *batch)

@@ -109,6 +109,9 @@ void gt_batch_put(struct gt_batch *batch);
 void gt_batches_reap(void);
 void gt_batches_forget(void);
 
+/* Calls nest. Nothing is reaped until each true has had its false. */
+void gt_batches_keep(bool keep);
+
 /* Drops a reference, releasing the lock meanwhile if it was the last. */
 void gt_stream_put(struct gt_stream *stream);
 

@@ -4,6 +4,7 @@
 
 /* A claim outlasts its work by this much, or others would refill the device between kernels. */
 #define LINGER (1500 * GT_MICROSECOND)
+#define SHARE_PERIOD (700 * GT_MILLISECOND)
 
 void gt_claim_note_work(struct gt_lane *lane, const struct gt_label *label, gt_nanos elapsed)
 {
@@ -66,6 +67,19 @@ gt_nanos gt_claim_update(struct gt_lane *lane, const struct gt_terms *terms,
     return wants ? GT_MIN(ends_at, claim->renew_at) : GT_NEVER;
 }
 
+static void publish_share(struct gt_lane *lane, const struct gt_survey *survey, gt_nanos now)
+{
+    struct gt_shown *shown = &lane->shown;
+    if (now - shown->at >= SHARE_PERIOD) {
+        const gt_nanos total = (gt_nanos)atomic_load(&lane->shared->device_ns) +
+                               (survey->running ? now - gt_batch_start(survey->running) : 0);
+        const gt_nanos permille = GT_MAX(total - shown->device_time, 0) * 1000 / (now - shown->at);
+        atomic_store(&lane->shared->busy_permille, (uint32_t)GT_MIN(permille, 1000));
+        shown->device_time = total;
+        shown->at = now;
+    }
+}
+
 void gt_claim_publish(struct gt_lane *lane, const struct gt_survey *survey, gt_nanos now)
 {
     struct gt_page_lane *shared = lane->shared;
@@ -76,11 +90,15 @@ void gt_claim_publish(struct gt_lane *lane, const struct gt_survey *survey, gt_n
                                       : survey->gated ? GT_ACTIVITY_GATED
                                       : subject       ? GT_ACTIVITY_BLOCKED
                                                       : GT_ACTIVITY_IDLE;
-    if (survey->running || activity != atomic_load(&shared->activity)) {
+    const uint64_t commands = atomic_load(&shared->commands);
+    if (survey->running || activity != atomic_load(&shared->activity) ||
+        commands != lane->shown.commands) {
+        lane->shown.commands = commands;
         atomic_store(&shared->since, survey->running ? gt_batch_start(subject) : now);
         atomic_store(&shared->activity, activity);
     }
     if (subject) {
         shared->label = subject->label;
     }
+    publish_share(lane, survey, now);
 }

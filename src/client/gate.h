@@ -115,9 +115,11 @@ void gt_batch_signalled(struct gt_batch *batch);
 
 /*
  * Lifts every barrier in queues that wait for the program, which is about to fail one of its
- * events. Drivers then lose callbacks, and free commands that a barrier still points to.
+ * events. Drivers then lose callbacks, and use commands that they have freed, so the core also
+ * keeps all its barriers and signals until the failure has spread.
  */
-void gt_gate_expect_failure(void);
+void gt_gate_failure_begins(void);
+void gt_gate_failure_has_spread(void);
 
 enum gt_backlog {
     GT_BACKLOG_NONE,

@@ -228,12 +228,20 @@ static void open_all(struct gt_stream *stream)
     gt_stream_put(stream);
 }
 
-void gt_gate_expect_failure(void)
+void gt_gate_failure_begins(void)
 {
     gt_client_lock();
+    gt_batches_keep(true);
     for (struct gt_stream *stream; (stream = find_stream(is_blocked));) {
         open_all(stream);
     }
+    gt_client_unlock();
+}
+
+void gt_gate_failure_has_spread(void)
+{
+    gt_client_lock();
+    gt_batches_keep(false);
     gt_pacer_wake();
     gt_client_unlock();
 }

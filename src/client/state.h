@@ -18,6 +18,13 @@ struct gt_claim {
     struct gt_label heaviest;
 };
 
+/* What the page last showed of a lane's work. */
+struct gt_shown {
+    uint64_t commands;
+    gt_nanos device_time;
+    gt_nanos at; /* when device_time was read */
+};
+
 struct gt_account {
     gt_bytes granted; /* what the daemon counts against this lane */
     gt_bytes used;
@@ -37,6 +44,7 @@ struct gt_lane {
     struct gt_list streams; /* gt_stream.link, least recently served first */
     bool late_callbacks;    /* the driver reports completion well after it happens */
     struct gt_claim claim;
+    struct gt_shown shown;
     struct gt_account account;
 };
 

@@ -37,9 +37,11 @@ struct gt_page_lane {
     _Atomic uint64_t memory_peak; /* with what was evicted at the time */
     _Atomic int64_t since;        /* when `activity` began, on the process's monotonic clock */
     _Atomic uint32_t activity;
-    struct gt_label label; /* of the activity; a reader may catch it half written */
+    _Atomic uint32_t busy_permille; /* of the last second or so */
+    struct gt_label label;          /* of the activity; a reader may catch it half written */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each writer has its own cache lines */
 struct gt_page {
     uint32_t version;
     int64_t epoch; /* wall time at which the process's monotonic clock read zero */

@@ -94,7 +94,7 @@ static void wait_for_barrier(struct gt_cl_call *call)
         if (call->wait_count > 0) {
             memcpy(call->own_waits, call->waits, call->wait_count * sizeof(cl_event));
         }
-        call->own_waits[call->wait_count++] = (cl_event)call->submission.barrier;
+        call->own_waits[call->wait_count++] = call->submission.barrier->gate;
         call->waits = call->own_waits;
     }
 }
@@ -129,7 +129,7 @@ const cl_icd_dispatch *gt_cl_begin(struct gt_cl_call *call)
         gt_submit_begin(queue->stream, &command, &call->submission);
     }
     gt_client_unlock();
-    if (!call->submission.stream) {
+    if (!queue || !call->submission.stream) {
         return gt_cl_driver(call->queue);
     }
     call->managed = queue;

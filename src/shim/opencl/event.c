@@ -27,9 +27,12 @@ static cl_event CL_API_CALL create_user_event(cl_context context, cl_int *error)
 static cl_int CL_API_CALL set_user_event(cl_event event, cl_int execution_status)
 {
     if (execution_status < CL_COMPLETE) {
-        gt_gate_expect_failure();
+        gt_gate_failure_begins();
     }
     const cl_int status = gt_cl_driver(event)->clSetUserEventStatus(event, execution_status);
+    if (execution_status < CL_COMPLETE) {
+        gt_gate_failure_has_spread();
+    }
     count_owed(status == CL_SUCCESS ? -1 : 0);
     return status;
 }

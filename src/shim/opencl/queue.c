@@ -7,36 +7,47 @@
 
 static struct gt_cl_handles queues;
 
-/* A barrier is a user event, and a signal is the event of a command. */
+static void drop_barrier(struct gt_queue *queue, struct gt_barrier *barrier)
+{
+    if (barrier->marker) {
+        queue->driver->clReleaseEvent(barrier->marker);
+    }
+    if (barrier->gate) {
+        queue->driver->clReleaseEvent(barrier->gate);
+    }
+    free(barrier);
+}
+
+/* Order makes a marker a barrier. A real barrier would link every later command to itself. */
+static cl_int enqueue_barrier(const struct gt_queue *queue, struct gt_barrier *barrier)
+{
+    const cl_icd_dispatch *cl = queue->driver;
+    return cl->clEnqueueMarkerWithWaitList
+               ? cl->clEnqueueMarkerWithWaitList(queue->handle, 1, &barrier->gate, &barrier->marker)
+               : cl->clEnqueueWaitForEvents(queue->handle, 1, &barrier->gate);
+}
 
 static struct gt_barrier *block(struct gt_queue *queue)
 {
-    const cl_icd_dispatch *cl = queue->driver;
-    cl_event gate = cl->clCreateUserEvent(queue->context, NULL);
-    if (!gate || queue->order == GT_UNORDERED) {
-        return (struct gt_barrier *)gate;
-    }
-    /* Order makes a marker a barrier. A real barrier would link every later command to itself. */
-    const cl_int status = cl->clEnqueueMarkerWithWaitList
-                              ? cl->clEnqueueMarkerWithWaitList(queue->handle, 1, &gate, NULL)
-                              : cl->clEnqueueWaitForEvents(queue->handle, 1, &gate);
-    if (status != CL_SUCCESS) {
-        cl->clReleaseEvent(gate);
+    struct gt_barrier *barrier = malloc(sizeof *barrier);
+    if (!barrier) {
         return NULL;
     }
-    return (struct gt_barrier *)gate;
+    *barrier = (struct gt_barrier){.gate = queue->driver->clCreateUserEvent(queue->context, NULL)};
+    if (!barrier->gate ||
+        (queue->order == GT_ORDERED && enqueue_barrier(queue, barrier) != CL_SUCCESS)) {
+        drop_barrier(queue, barrier);
+        return NULL;
+    }
+    return barrier;
 }
 
 static void lift(struct gt_queue *queue, struct gt_barrier *barrier)
 {
-    queue->driver->clSetUserEventStatus((cl_event)barrier, CL_COMPLETE);
+    queue->driver->clSetUserEventStatus(barrier->gate, CL_COMPLETE);
 }
 
-static void drop_barrier(struct gt_queue *queue, struct gt_barrier *barrier)
-{
-    queue->driver->clReleaseEvent((cl_event)barrier);
-}
-
+/* A signal is simply the event of a command. */
 static struct gt_signal *mark(struct gt_queue *queue)
 {
     const cl_icd_dispatch *cl = queue->driver;

@@ -5,6 +5,11 @@
 #include "shim/opencl/driver.h"
 #include "shim/opencl/handles.h"
 
+struct gt_barrier {
+    cl_event gate;   /* a user event */
+    cl_event marker; /* kept because PoCL crashes when a command fails and nobody has its event */
+};
+
 struct gt_queue {
     struct gt_cl_handle entry;
     cl_command_queue handle;

@@ -1,0 +1,103 @@
+#include "os/instance.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "os/file.h"
+
+#define SYSTEM_FOLDER "/run/gputurn"
+#define SOCKET_NAME "socket"
+#define CONFIG_NAME "gputurn.conf"
+#define ROOM_FOR_NAMES 64
+
+struct gt_path gt_instance_file(const struct gt_instance *instance, const char *name)
+{
+    struct gt_path path;
+    gt_format(path.text, sizeof path.text, "%s/%s", instance->folder.text, name);
+    return path;
+}
+
+static bool xdg_folder(const char *variable, const char *in_home, struct gt_path *path,
+                       struct gt_error *error)
+{
+    const char *set = getenv(variable);
+    if (set && *set == '/') {
+        gt_format(path->text, sizeof path->text, "%s/gputurn", set);
+        return true;
+    }
+    const char *home = getenv("HOME");
+    if (!home || *home != '/') {
+        const struct passwd *user = getpwuid(geteuid());
+        home = user ? user->pw_dir : NULL;
+    }
+    if (!home) {
+        return gt_fail(error, "you have no home folder; set GPUTURN_DIR to a folder of yours");
+    }
+    gt_format(path->text, sizeof path->text, "%s/%s/gputurn", home, in_home);
+    return true;
+}
+
+/*
+ * Not XDG_RUNTIME_DIR, which cron does not set and logging out removes: a user must always find
+ * the same daemon. The host's name keeps machines that share a home folder apart.
+ */
+static bool find_user_instance(struct gt_instance *instance, struct gt_error *error)
+{
+    struct utsname host = {0};
+    uname(&host);
+    instance->kind = GT_INSTANCE_USER;
+    if (!xdg_folder("XDG_STATE_HOME", ".local/state", &instance->folder, error) ||
+        !xdg_folder("XDG_CONFIG_HOME", ".config", &instance->config, error)) {
+        return false;
+    }
+    gt_append(instance->folder.text, sizeof instance->folder.text, "/%s", host.nodename);
+    gt_append(instance->config.text, sizeof instance->config.text, "/" CONFIG_NAME);
+    return true;
+}
+
+bool gt_instance_find(struct gt_instance *instance, struct gt_error *error)
+{
+    const char *private = getenv("GPUTURN_DIR");
+    char *folder = instance->folder.text;
+    if (private && *private) {
+        instance->kind = GT_INSTANCE_PRIVATE;
+        *folder = '\0';
+        if (*private != '/' && !getcwd(folder, sizeof instance->folder.text)) {
+            return gt_fail_errno(error, "GPUTURN_DIR is relative, and the current folder is lost");
+        }
+        gt_append(folder, sizeof instance->folder.text, "%s%s", *folder ? "/" : "", private);
+        instance->config = gt_instance_file(instance, CONFIG_NAME);
+    } else if (access(SYSTEM_FOLDER "/" SOCKET_NAME, W_OK) == 0) {
+        instance->kind = GT_INSTANCE_SYSTEM;
+        gt_copy(folder, sizeof instance->folder.text, SYSTEM_FOLDER);
+        instance->config = gt_instance_file(instance, CONFIG_NAME);
+    } else if (!find_user_instance(instance, error)) {
+        return false;
+    }
+    char probe[sizeof instance->folder.text - ROOM_FOR_NAMES];
+    instance->socket = gt_instance_file(instance, SOCKET_NAME);
+    return gt_copy(probe, sizeof probe, folder) ||
+           gt_fail(error, "the path of gputurn's folder is too long; set a shorter GPUTURN_DIR");
+}
+
+bool gt_instance_prepare(const struct gt_instance *instance, struct gt_error *error)
+{
+    static const char fix[] = "; set GPUTURN_DIR to a folder that you own and can write to";
+    const char *folder = instance->folder.text;
+    struct stat status;
+    if (!gt_make_folders(folder) || stat(folder, &status) != 0) {
+        gt_fail_errno(error, "cannot create the folder %s", folder);
+    } else if (access(folder, W_OK | X_OK) != 0) {
+        gt_fail_errno(error, "cannot write to the folder %s", folder);
+    } else if (status.st_uid != geteuid() && status.st_uid != 0) {
+        gt_fail(error, "the folder %s belongs to user %d", folder, status.st_uid);
+    } else {
+        return true;
+    }
+    gt_append(error->text, sizeof error->text, "%s", fix);
+    return false;
+}

@@ -1,0 +1,25 @@
+/* Where one daemon and its files live. */
+#pragma once
+
+#include "os/install.h"
+
+enum gt_instance_kind {
+    GT_INSTANCE_PRIVATE, /* GPUTURN_DIR */
+    GT_INSTANCE_SYSTEM,
+    GT_INSTANCE_USER,
+};
+
+struct gt_instance {
+    enum gt_instance_kind kind;
+    struct gt_path folder;
+    struct gt_path socket;
+    struct gt_path config;
+};
+
+/* Only looks. */
+bool gt_instance_find(struct gt_instance *instance, struct gt_error *error);
+
+/* Makes the folder if need be, and checks that a daemon could safely live there. */
+bool gt_instance_prepare(const struct gt_instance *instance, struct gt_error *error);
+
+struct gt_path gt_instance_file(const struct gt_instance *instance, const char *name);
