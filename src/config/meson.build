@@ -1,0 +1,4 @@
+config = declare_dependency(
+  dependencies: base,
+  link_with: static_library('config', files('config.c', 'lines.c'), dependencies: [base, inih]),
+)

@@ -1,0 +1,162 @@
+#include "control/launch.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "os/clock.h"
+#include "os/exec.h"
+#include "os/file.h"
+
+#define START_PATIENCE (20 * GT_SECOND)
+/* A starter that holds the lock this long is stopped. The daemon's own lock still keeps it single.
+ */
+#define LOCK_PATIENCE (700 * GT_MILLISECOND)
+#define LOCK_POLL (2 * GT_MILLISECOND)
+#define LARGEST_LOG GT_MIB
+
+static enum gt_contact try_contact(struct gt_channel *channel, const struct gt_instance *instance,
+                                   struct gt_error *error)
+{
+    if (gt_channel_open(channel, instance, error)) {
+        return GT_CONTACT_MADE;
+    }
+    if (errno == EAGAIN) {
+        return GT_CONTACT_STALLED;
+    }
+    /* Starting one explains a bad folder better than connect does. */
+    return errno == ENOENT || errno == ECONNREFUSED || errno == ENOTDIR ? GT_CONTACT_ABSENT
+                                                                        : GT_CONTACT_FAILED;
+}
+
+static void redirect_output(const struct gt_instance *instance)
+{
+    const struct gt_path path = gt_instance_file(instance, "daemon.log");
+    struct stat status;
+    const bool large = stat(path.text, &status) == 0 && (gt_bytes)status.st_size > LARGEST_LOG;
+    gt_silence_fd(STDIN_FILENO);
+    gt_silence_fd(STDOUT_FILENO);
+    gt_silence_fd(STDERR_FILENO);
+    const int log = open(path.text, O_WRONLY | O_CREAT | O_APPEND | (large ? O_TRUNC : 0), 0600);
+    if (log >= 0) {
+        dup2(log, STDERR_FILENO);
+    }
+}
+
+static _Noreturn void become_daemon(const struct gt_instance *instance, const char *program,
+                                    int ready)
+{
+    ready = fcntl(ready, F_DUPFD, GT_READY_FD + 1);
+    setsid();
+    redirect_output(instance);
+    dup2(ready, GT_READY_FD);
+    if (instance->kind == GT_INSTANCE_PRIVATE) {
+        setenv("GPUTURN_DIR", instance->folder.text, 1);
+    }
+    if (chdir("/") == 0) {
+        gt_exec_clean((const char *[]){program, "daemon", "--on-demand", NULL}, GT_READY_FD);
+    }
+    dprintf(GT_READY_FD, "cannot run %s: %s", program, strerror(errno));
+    _exit(EXIT_FAILURE);
+}
+
+/* The daemon must not become the child of a supervisor, which waits for all its children. */
+static bool fork_orphan(const struct gt_instance *instance, const char *program, int ready)
+{
+    int is_reaper = 0;
+    prctl(PR_GET_CHILD_SUBREAPER, &is_reaper);
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
+    const pid_t middle = fork();
+    if (middle == 0) {
+        const pid_t daemon = fork();
+        if (daemon == 0) {
+            become_daemon(instance, program, ready);
+        }
+        if (daemon < 0) {
+            dprintf(ready, "cannot fork: %s", strerror(errno));
+        }
+        _exit(EXIT_SUCCESS);
+    }
+    const int cause = errno;
+    if (middle > 0) {
+        TEMP_FAILURE_RETRY(waitpid(middle, NULL, 0));
+    }
+    prctl(PR_SET_CHILD_SUBREAPER, is_reaper);
+    errno = cause;
+    return middle > 0;
+}
+
+/* The daemon closes the pipe once it listens, or first writes why it cannot. */
+static bool start_daemon(const struct gt_instance *instance, struct gt_error *error)
+{
+    struct gt_path self;
+    int ends[2];
+    if (!gt_find_self(&self, error)) {
+        return false;
+    }
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return gt_fail_errno(error, "cannot start the daemon");
+    }
+    GT_AUTO_CLOSE int reading = ends[0];
+    const bool forked = fork_orphan(instance, self.text, ends[1]);
+    gt_close(&ends[1]);
+    if (!forked || !gt_await_fd(reading, POLLIN, gt_now() + START_PATIENCE)) {
+        return gt_fail_errno(error, "cannot start the daemon");
+    }
+    const ssize_t length = read(reading, error->text, sizeof error->text - 1);
+    error->text[GT_MAX(length, 0)] = '\0';
+    return length <= 0;
+}
+
+static bool may_start(const struct gt_instance *instance, struct gt_error *error)
+{
+    if (instance->kind == GT_INSTANCE_SYSTEM) {
+        return gt_fail(error, "the system's daemon (%s) is down; start it, or set GPUTURN_DIR",
+                       instance->socket.text);
+    }
+    if (instance->kind == GT_INSTANCE_USER && getenv("SLURM_JOB_ID") && !getenv("GPUTURN_TOKEN")) {
+        return gt_fail(error, "no daemon runs, and one started here would die with this Slurm job; "
+                              "start 'gputurn daemon' outside Slurm, or set GPUTURN_DIR for one "
+                              "that serves this job alone");
+    }
+    return gt_instance_prepare(instance, error);
+}
+
+enum gt_contact gt_daemon_contact(struct gt_channel *channel, const struct gt_instance *instance,
+                                  enum gt_launch launch, struct gt_error *error)
+{
+    enum gt_contact contact = try_contact(channel, instance, error);
+    if (contact != GT_CONTACT_ABSENT || launch == GT_LAUNCH_NEVER) {
+        return contact;
+    }
+    if (!may_start(instance, error)) {
+        return GT_CONTACT_FAILED;
+    }
+    GT_AUTO_CLOSE int lock =
+        open(gt_instance_file(instance, "start.lock").text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    const gt_nanos deadline = gt_now() + LOCK_PATIENCE;
+    for (bool locked = lock < 0; !locked && gt_now() < deadline;) {
+        locked = lockf(lock, F_TLOCK, 0) == 0;
+        if ((contact = try_contact(channel, instance, error)) != GT_CONTACT_ABSENT) {
+            return contact;
+        }
+        gt_await_fd(-1, 0, locked ? 0 : gt_now() + LOCK_POLL);
+    }
+    struct gt_error cause;
+    const bool started = start_daemon(instance, &cause);
+    contact = try_contact(channel, instance, error);
+    if (contact != GT_CONTACT_ABSENT) {
+        return contact;
+    }
+    if (started) {
+        gt_fail(&cause, "the daemon ended as it started; see %s",
+                gt_instance_file(instance, "daemon.log").text);
+    }
+    *error = cause;
+    return GT_CONTACT_FAILED;
+}

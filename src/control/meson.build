@@ -1,0 +1,8 @@
+control = declare_dependency(
+  dependencies: [os, wire, json],
+  link_with: static_library(
+    'control',
+    files('channel.c', 'launch.c', 'request.c'),
+    dependencies: [os, wire, json],
+  ),
+)

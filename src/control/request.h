@@ -1,0 +1,14 @@
+/* One question to the daemon, and its answer. */
+#pragma once
+
+#include "control/launch.h"
+
+/*
+ * Takes `request` over. On GT_CONTACT_MADE the caller owns *reply; a reply that is an error counts
+ * as GT_CONTACT_FAILED.
+ */
+enum gt_contact gt_daemon_request(json_t *request, enum gt_launch launch, json_t **reply,
+                                  struct gt_error *error);
+
+/* What `status --json` prints, with each job's "pids" filled in from /proc. NULL on failure. */
+json_t *gt_daemon_status(enum gt_launch launch, struct gt_error *error);

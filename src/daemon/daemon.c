@@ -1,0 +1,221 @@
+/* The daemon's start, signals and end. */
+#include "daemon/daemon.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "daemon/control.h"
+#include "daemon/decisions.h"
+#include "daemon/devices.h"
+#include "daemon/events.h"
+#include "daemon/job.h"
+#include "daemon/peer.h"
+#include "daemon/prober.h"
+#include "daemon/process.h"
+#include "daemon/profiles.h"
+#include "daemon/roster.h"
+#include "daemon/socket.h"
+
+void *gt_must(void *allocated)
+{
+    if (!allocated) {
+        gt_warn("the daemon is out of memory; its jobs go on, and will start another");
+        abort();
+    }
+    return allocated;
+}
+
+static void reload(struct daemon *daemon)
+{
+    struct gt_config config;
+    if (!gt_config_read(daemon->instance->config.text, &config, &daemon->config_error)) {
+        gt_warn("keeping the old configuration: %s", daemon->config_error.text);
+        gt_event_daemon(daemon, "config-refused", daemon->config_error.text);
+        return;
+    }
+    *daemon->config_error.text = '\0';
+    gt_config_free(&daemon->config);
+    daemon->config = config;
+    gt_devices_configure(daemon);
+    gt_job_refresh_classes(daemon);
+    gt_event_daemon(daemon, "config-reloaded", daemon->instance->config.text);
+    gt_decide_soon(daemon);
+}
+
+static void on_signal(evutil_socket_t number, short what GT_UNUSED, void *context)
+{
+    struct daemon *daemon = context;
+    if (number == SIGHUP) {
+        reload(daemon);
+    } else {
+        event_base_loopbreak(daemon->loop);
+    }
+}
+
+static void on_idle(evutil_socket_t fd GT_UNUSED, short what GT_UNUSED, void *context)
+{
+    struct daemon *daemon = context;
+    if (gt_list_empty(&daemon->peers) && gt_list_empty(&daemon->policy.jobs)) {
+        event_base_loopbreak(daemon->loop);
+    }
+}
+
+static void on_history_progress(evutil_socket_t fd, short what GT_UNUSED, void *daemon)
+{
+    eventfd_t count = 0;
+    eventfd_read(fd, &count);
+    gt_control_resume(daemon);
+}
+
+/* Jobs are scheduled with or without it. */
+static void open_history(struct daemon *daemon, int progress)
+{
+    struct gt_error error;
+    json_t *profiles = NULL;
+    sqlite3 *database = gt_database_open_for_writing(
+        gt_instance_file(daemon->instance, GT_HISTORY_FILE).text, &error);
+    if (database) {
+        json_auto_t *last =
+            gt_database_query(database, "SELECT max(id) AS id FROM jobs", NULL, &error);
+        daemon->last_job_id = gt_json_count(json_array_get(last, 0), "id");
+        profiles =
+            gt_database_query(database, "SELECT * FROM profiles ORDER BY updated", NULL, &error);
+        daemon->history = gt_writer_start(database, progress, &error);
+    }
+    if (!daemon->history) {
+        gt_warn("running without a history: %s", error.text);
+    }
+    gt_profiles_load(daemon, profiles);
+    uint64_t issued = 0;
+    if (pread(daemon->lock_fd, &issued, sizeof issued, 0) == sizeof issued &&
+        issued < INT64_MAX / 2) {
+        daemon->last_job_id = GT_MAX(daemon->last_job_id, issued);
+    }
+}
+
+static void take_over(struct daemon *daemon)
+{
+    char detail[160];
+    gt_devices_configure(daemon);
+    const unsigned jobs = gt_roster_restore(daemon);
+    gt_format(detail, sizeof detail, "version " GT_VERSION ", pid %d", getpid());
+    if (jobs > 0) {
+        gt_append(detail, sizeof detail, "; took over %u job%s, which had run unarbitrated", jobs,
+                  jobs > 1 ? "s" : "");
+    }
+    gt_event_daemon(daemon, "daemon-started", detail);
+    gt_prober_start(daemon);
+}
+
+/* Jobs stay in the roster for a successor, which their supervisors will not start themselves. */
+static void let_go(struct daemon *daemon)
+{
+    gt_event_daemon(daemon, "daemon-stopped", NULL);
+    GT_LIST_EACH (struct gt_job, core, &daemon->policy.jobs, link) {
+        gt_peer_send_json(job_of(core)->supervisor, json_pack("{ss}", "event", "stopping"));
+        gt_job_store(job_of(core));
+    }
+    GT_LIST_EACH (struct process, process, &daemon->processes, link) {
+        gt_process_free(process);
+    }
+    GT_LIST_EACH (struct gt_job, core, &daemon->policy.jobs, link) {
+        gt_job_free(job_of(core));
+    }
+    GT_LIST_EACH (struct peer, peer, &daemon->peers, link) {
+        gt_peer_free(peer);
+    }
+    gt_prober_stop(daemon);
+}
+
+static struct event_base *make_loop(void)
+{
+    struct event_config *config = gt_must(event_config_new());
+    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME |
+                                      EVENT_BASE_FLAG_IGNORE_ENV);
+    struct event_base *loop = gt_must(event_base_new_with_config(config));
+    event_config_free(config);
+    return loop;
+}
+
+static void serve(struct daemon *daemon, int listening, int progress,
+                  const struct gt_daemon_options *options)
+{
+    struct event_base *loop = daemon->loop = make_loop();
+    struct event *events[] = {
+        evsignal_new(loop, SIGHUP, on_signal, daemon),
+        evsignal_new(loop, SIGINT, on_signal, daemon),
+        evsignal_new(loop, SIGTERM, on_signal, daemon),
+        event_new(loop, progress, EV_READ | EV_PERSIST, on_history_progress, daemon),
+    };
+    for (size_t i = 0; i < GT_COUNT(events); i++) {
+        event_add(gt_must(events[i]), NULL);
+    }
+    daemon->idle = options->on_demand ? gt_must(evtimer_new(loop, on_idle, daemon)) : NULL;
+    gt_list_init(&daemon->classes);
+    gt_list_init(&daemon->peers);
+    gt_list_init(&daemon->processes);
+    gt_decisions_start(daemon);
+    struct gt_listener *listener = gt_listener_start(daemon, listening);
+    gt_close(&(int){options->ready_fd});
+    take_over(daemon);
+    event_base_dispatch(loop);
+
+    unlink(daemon->instance->socket.text);
+    gt_listener_stop(listener);
+    let_go(daemon);
+    for (size_t i = 0; i < GT_COUNT(events); i++) {
+        event_free(events[i]);
+    }
+    event_free(daemon->decision);
+    if (daemon->idle) {
+        event_free(daemon->idle);
+    }
+    event_base_free(loop);
+}
+
+static void prepare_process(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max; /* each job takes several */
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    umask(0077);
+}
+
+bool gt_daemon_run(const struct gt_instance *instance, const struct gt_daemon_options *options,
+                   struct gt_error *error)
+{
+    GT_AUTO_CLOSE int lock = -1;
+    prepare_process();
+    const enum gt_claim_result claim = gt_instance_prepare(instance, error)
+                                           ? gt_claim_instance(instance, &lock, error)
+                                           : GT_CLAIM_FAILED;
+    if (claim != GT_CLAIM_WON) {
+        return claim == GT_CLAIM_TAKEN && options->on_demand;
+    }
+    struct daemon *daemon = gt_must(calloc(1, sizeof *daemon));
+    daemon->instance = instance;
+    daemon->lock_fd = lock;
+    GT_AUTO_CLOSE int progress = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    int listening = -1;
+    if (gt_config_read(instance->config.text, &daemon->config, error)) {
+        open_history(daemon, progress); /* first, since a slow disk must not look like a stall */
+        listening = gt_listen_on_instance(instance, error);
+    }
+    if (listening >= 0) {
+        serve(daemon, listening, progress, options);
+    }
+    gt_writer_stop(daemon->history);
+    json_decref(daemon->profiles);
+    gt_config_free(&daemon->config);
+    free(daemon);
+    return listening >= 0;
+}

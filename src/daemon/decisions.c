@@ -1,0 +1,193 @@
+#include "daemon/decisions.h"
+
+#include <inttypes.h>
+
+#include "daemon/devices.h"
+#include "daemon/events.h"
+#include "daemon/explain.h"
+#include "daemon/job.h"
+#include "daemon/peer.h"
+#include "daemon/prober.h"
+#include "daemon/roster.h"
+#include "daemon/seat.h"
+#include "os/clock.h"
+
+/* While something waits for memory, what no frame reports: pinning, idleness, being stopped. */
+#define RESAMPLE (200 * GT_MILLISECOND)
+#define BETWEEN_NOTICES (10 * GT_SECOND)
+#define IDLE_LIFE (300 * GT_SECOND)
+
+static void set_gate(const struct seat *seat)
+{
+    struct gt_page_lane *shared = gt_seat_shared(seat);
+    if (shared && seat->process->peer) {
+        atomic_store(&shared->window_us, (uint32_t)(seat->core.window / GT_MICROSECOND));
+        if (atomic_exchange(&shared->gate, seat->core.gate) != seat->core.gate) {
+            gt_peer_send(seat->process->peer, GT_FRAME_WAKE, NULL, 0);
+        }
+    }
+}
+
+static json_t *describe_placement(const struct job *job)
+{
+    json_t *devices = job->caps ? json_array() : json_null();
+    for (gt_device_index i = 0; job->caps && i < job->daemon->policy.device_count; i++) {
+        const struct gt_device_info *info = &job->daemon->devices[i].info;
+        if (job->core.devices & GT_DEVICE_BIT(i)) {
+            json_array_append_new(devices, json_pack("{ss sI sb}", "id", info->id, "cap",
+                                                     (json_int_t)gt_json_count(job->caps, info->id),
+                                                     "cuda", gt_device_is_nvidia(info)));
+        }
+    }
+    return devices;
+}
+
+void gt_announce(struct job *job)
+{
+    json_t *message = json_pack("{ss sI}", "event", job->core.admitted ? "admitted" : "queued",
+                                "id", (json_int_t)job->core.id);
+    if (job->core.admitted) {
+        json_object_set_new(message, "devices", describe_placement(job));
+    } else {
+        json_object_set_new(message, "text", gt_json_text(gt_explain_job(job).text));
+    }
+    gt_peer_send_json(job->supervisor, message);
+}
+
+static void admit(struct job *job)
+{
+    const struct gt_needs *needs = &job->core.needs;
+    json_object_set_new(job->record, "started", gt_json_seconds(gt_wall_time()));
+    json_object_set_new(job->record, "planned_gpu_memory", gt_json_optional(needs->gpu_memory));
+    gt_roster_save(job); /* first, so that a successor knows of every grant that was announced */
+    gt_announce(job);
+    gt_event_started(job);
+}
+
+static void notice(struct job *job, const char *verb, const char *text)
+{
+    const gt_nanos now = gt_now();
+    if (now >= job->quiet_until) {
+        job->quiet_until = now + BETWEEN_NOTICES;
+        gt_job_tell(job, "job %" PRIu64 " %s %s", job->core.id, verb, text);
+    }
+}
+
+static void answer(const struct gt_decision *decision)
+{
+    struct seat *seat = seat_of(decision->seat);
+    struct job *job = seat->process->job;
+    struct request *request = GT_CONTAINER(decision->request, struct request, core);
+    if (seat->core.held > seat->saved) {
+        gt_roster_save(job);
+    }
+    const struct gt_answer frame = {seat->lane, decision->verdict, request->ticket,
+                                    decision->bytes};
+    gt_peer_send(seat->process->peer, GT_FRAME_ANSWER, &frame, sizeof frame);
+    if (decision->verdict == GT_VERDICT_WAIT) {
+        notice(job, "waits for", gt_explain_request(&request->core).text);
+        return;
+    }
+    if (decision->verdict == GT_VERDICT_GRANTED) {
+        gt_event_memory_wait(request, "waited-memory", NULL);
+    } else {
+        gt_event_refusal(request, decision->verdict);
+    }
+    gt_seat_free_request(request);
+}
+
+static void evict(struct seat *seat, gt_bytes bytes)
+{
+    const struct gt_eviction frame = {.lane = seat->lane, .bytes = bytes};
+    seat->evict_began = gt_now();
+    gt_peer_send(seat->process->peer, GT_FRAME_EVICT, &frame, sizeof frame);
+}
+
+static void carry_out(struct gt_policy *policy GT_UNUSED, const struct gt_decision *decision)
+{
+    switch (decision->kind) {
+    case GT_DECIDE_GATE:
+        set_gate(seat_of(decision->seat));
+        break;
+    case GT_DECIDE_HELD:
+        seat_of(decision->seat)->process->job->held_time += decision->length;
+        gt_event_held(seat_of(decision->seat), seat_of(decision->other), decision->length);
+        break;
+    case GT_DECIDE_DRAIN:
+        gt_event_drain(seat_of(decision->other), seat_of(decision->seat), decision->length);
+        break;
+    case GT_DECIDE_QUEUE:
+        gt_job_store(job_of(decision->job));
+        gt_announce(job_of(decision->job));
+        gt_event_queued(job_of(decision->job));
+        break;
+    case GT_DECIDE_ADMIT:
+        admit(job_of(decision->job));
+        break;
+    case GT_DECIDE_ANSWER:
+        answer(decision);
+        break;
+    case GT_DECIDE_EVICT:
+        evict(seat_of(decision->seat), decision->bytes);
+        break;
+    }
+}
+
+static bool is_short_of_memory(const struct gt_policy *policy)
+{
+    for (gt_device_index i = 0; i < policy->device_count; i++) {
+        if (policy->devices[i].short_of_memory) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void sample(struct daemon *daemon, gt_nanos now)
+{
+    const bool read_states =
+        is_short_of_memory(&daemon->policy) && now - daemon->processes_read_at >= RESAMPLE / 2;
+    daemon->processes_read_at = read_states ? now : daemon->processes_read_at;
+    for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
+        GT_LIST_EACH (struct gt_seat, core, &daemon->policy.devices[i].seats, device_link) {
+            gt_seat_sample(seat_of(core), now, read_states);
+        }
+    }
+}
+
+void gt_decide_now(struct daemon *daemon)
+{
+    const gt_nanos now = gt_now();
+    sample(daemon, now);
+    gt_nanos next = gt_policy_decide(&daemon->policy, now);
+    next = is_short_of_memory(&daemon->policy) ? GT_MIN(next, now + RESAMPLE) : next;
+    if (next == GT_NEVER) {
+        evtimer_del(daemon->decision);
+    } else {
+        gt_arm(daemon->decision, next - gt_now());
+    }
+    gt_prober_keep_up(daemon);
+    if (daemon->idle && gt_list_empty(&daemon->policy.jobs) && gt_list_empty(&daemon->peers)) {
+        gt_arm(daemon->idle, IDLE_LIFE);
+    } else if (daemon->idle) {
+        evtimer_del(daemon->idle);
+    }
+}
+
+static void on_decision_due(evutil_socket_t fd GT_UNUSED, short what GT_UNUSED, void *daemon)
+{
+    gt_decide_now(daemon);
+}
+
+void gt_decide_soon(struct daemon *daemon)
+{
+    event_active(daemon->decision, EV_TIMEOUT, 0);
+}
+
+void gt_decisions_start(struct daemon *daemon)
+{
+    gt_policy_init(&daemon->policy);
+    daemon->policy.carry_out = carry_out;
+    daemon->decision = gt_must(evtimer_new(daemon->loop, on_decision_due, daemon));
+    gt_decide_soon(daemon);
+}

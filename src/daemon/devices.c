@@ -1,0 +1,123 @@
+#include "daemon/devices.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "daemon/roster.h"
+
+#define VENDOR_NVIDIA 0x10de
+#define DEFAULT_IDLE_GRACE (30 * GT_SECOND)
+
+static void configure(struct daemon *daemon, gt_device_index index)
+{
+    struct device *device = &daemon->devices[index];
+    struct gt_device *core = &daemon->policy.devices[index];
+    const struct gt_device_config config =
+        gt_config_device(&daemon->config, device->info.id, device->info.pci);
+    device->total = config.memory ? config.memory : device->info.memory;
+    core->capacity = device->total - GT_MIN(config.reserve, device->total);
+    core->idle_grace = config.idle_grace ? config.idle_grace : DEFAULT_IDLE_GRACE;
+}
+
+void gt_devices_configure(struct daemon *daemon)
+{
+    const struct gt_config *config = &daemon->config;
+    daemon->policy.cpus = config->cpus ? config->cpus : (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
+    daemon->policy.ram =
+        config->ram ? config->ram : (gt_bytes)sysconf(_SC_PHYS_PAGES) * (gt_bytes)getpagesize();
+    for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
+        configure(daemon, i);
+    }
+}
+
+/* Ids go into lists, paths and environments. */
+static void make_plain(char *text, size_t size)
+{
+    text[size - 1] = '\0';
+    for (; *text; text++) {
+        *text = isalnum((unsigned char)*text) || strchr("-_:.", *text) ? *text : '_';
+    }
+}
+
+bool gt_devices_add(struct daemon *daemon, struct gt_device_info *info, gt_device_index *index)
+{
+    make_plain(info->id, sizeof info->id);
+    make_plain(info->pci, sizeof info->pci);
+    info->name[sizeof info->name - 1] = '\0';
+    info->memory = GT_MIN(info->memory, GT_LARGEST_SIZE);
+    for (*index = 0; *index < daemon->policy.device_count; ++*index) {
+        const struct gt_device_info *known = &daemon->devices[*index].info;
+        /* The instances of a partitioned card have one address, and UUIDs of their own. */
+        const bool both_have_uuids =
+            gt_starts_with(known->id, "GPU-") && gt_starts_with(info->id, "GPU-");
+        if (strcmp(known->id, info->id) == 0 ||
+            (*info->pci && !both_have_uuids && strcmp(known->pci, info->pci) == 0)) {
+            return true;
+        }
+    }
+    if (!gt_policy_add_device(&daemon->policy, index)) {
+        return false;
+    }
+    daemon->devices[*index] = (struct device){.info = *info};
+    configure(daemon, *index);
+    gt_roster_save_devices(daemon);
+    return true;
+}
+
+gt_device_set gt_devices_all(const struct daemon *daemon)
+{
+    const gt_device_index count = daemon->policy.device_count;
+    return count == GT_MAX_DEVICES ? UINT64_MAX : GT_DEVICE_BIT(count) - 1;
+}
+
+bool gt_devices_find(const struct daemon *daemon, const char *name, gt_device_index *index,
+                     struct gt_error *error)
+{
+    unsigned beginnings = 0;
+    for (gt_device_index i = 0; i < daemon->policy.device_count && *name; i++) {
+        const struct gt_device_info *info = &daemon->devices[i].info;
+        if (strcasecmp(info->id, name) == 0 || strcasecmp(info->pci, name) == 0) {
+            *index = i;
+            return true;
+        }
+        if (strncasecmp(info->id, name, strlen(name)) == 0) {
+            *index = i;
+            beginnings++;
+        }
+    }
+    char ids[600];
+    gt_devices_list(daemon, gt_devices_all(daemon), ids, sizeof ids);
+    return beginnings == 1 ||
+           gt_fail(error, "%s device is called '%s'; the ids here are: %s",
+                   beginnings ? "more than one" : "no", name, *ids ? ids : "none");
+}
+
+void gt_devices_list(const struct daemon *daemon, gt_device_set set, char *out, size_t size)
+{
+    *out = '\0';
+    for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
+        if (set & GT_DEVICE_BIT(i)) {
+            gt_append(out, size, "%s%s", *out ? "," : "", daemon->devices[i].info.id);
+        }
+    }
+}
+
+gt_device_set gt_devices_in_list(const struct daemon *daemon, const char *list)
+{
+    gt_device_set set = 0;
+    for (size_t length = 0; *list; list += length + (list[length] == ',')) {
+        length = strcspn(list, ",");
+        for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
+            const char *id = daemon->devices[i].info.id;
+            set |= strlen(id) == length && strncmp(id, list, length) == 0 ? GT_DEVICE_BIT(i) : 0;
+        }
+    }
+    return set;
+}
+
+bool gt_device_is_nvidia(const struct gt_device_info *info)
+{
+    return info->vendor == VENDOR_NVIDIA && gt_starts_with(info->id, "GPU-");
+}

@@ -1,0 +1,21 @@
+/* The devices that the probe has found, or that jobs have brought up. None is ever forgotten. */
+#pragma once
+
+#include "daemon/state.h"
+
+/* Finds a device by its id or PCI address, or adds it. Makes `info` safe to use. */
+bool gt_devices_add(struct daemon *daemon, struct gt_device_info *info, gt_device_index *index);
+
+/* Applies the configuration to the devices and the machine. */
+void gt_devices_configure(struct daemon *daemon);
+
+/* By id, by the start of one id only, or by PCI address. */
+bool gt_devices_find(const struct daemon *daemon, const char *name, gt_device_index *index,
+                     struct gt_error *error);
+
+/* Ids with commas between. */
+void gt_devices_list(const struct daemon *daemon, gt_device_set set, char *out, size_t size);
+gt_device_set gt_devices_in_list(const struct daemon *daemon, const char *list);
+
+gt_device_set gt_devices_all(const struct daemon *daemon);
+bool gt_device_is_nvidia(const struct gt_device_info *info);

@@ -1,0 +1,147 @@
+#include "daemon/events.h"
+
+#include <stdarg.h>
+
+#include "base/text.h"
+#include "daemon/explain.h"
+#include "os/clock.h"
+
+static json_t *new_row(const char *kind, gt_nanos length)
+{
+    json_t *row =
+        json_pack("{soss}", "time", gt_json_seconds(gt_wall_time() - length), "kind", kind);
+    if (length > 0) {
+        json_object_set_new(row, "length", gt_json_seconds(length));
+    }
+    return row;
+}
+
+static void set(json_t *row, const char *prefix, const char *column, json_t *value)
+{
+    char key[32];
+    gt_format(key, sizeof key, "%s%s", prefix, column);
+    json_object_set_new(row, key, value);
+}
+
+static void add_job(json_t *row, const char *prefix, const struct job *job)
+{
+    if (job) {
+        set(row, prefix, "job", json_integer((json_int_t)job->core.id));
+        set(row, prefix, "name", json_string(job->name));
+    }
+}
+
+static void add_seat(json_t *row, const char *prefix, const struct seat *seat,
+                     const struct gt_label *label)
+{
+    const struct job *job = seat->process->job;
+    add_job(row, prefix, job);
+    set(row, "", "device", json_string(job->daemon->devices[seat->core.device].info.id));
+    set(row, prefix, "pid", gt_json_optional((uint64_t)seat->process->watch.pid));
+    if (label && label->thread > 0) {
+        set(row, prefix, "thread", json_integer(label->thread));
+        set(row, prefix, "thread_name", gt_json_text(label->thread_name));
+        set(row, prefix, "kernel", gt_json_text(label->work));
+    }
+}
+
+static void store(struct daemon *daemon, json_t *row, const char *detail)
+{
+    set(row, "", "detail", gt_json_text(detail));
+    gt_writer_store(daemon->history, GT_TABLE_EVENTS, row);
+}
+
+void gt_event_daemon(struct daemon *daemon, const char *kind, const char *detail)
+{
+    store(daemon, new_row(kind, 0), detail);
+}
+
+void gt_event_note(const struct job *job, const char *kind, const char *format, ...)
+{
+    char detail[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(detail, sizeof detail, format, arguments);
+    va_end(arguments);
+    json_t *row = new_row(kind, 0);
+    add_job(row, "", job);
+    store(job->daemon, row, detail);
+}
+
+void gt_event_queued(const struct job *job)
+{
+    const struct gt_explanation why = gt_explain_job(job);
+    json_t *row = new_row("queued", 0);
+    add_job(row, "", job);
+    add_job(row, "holder_", why.behind);
+    store(job->daemon, row, why.text);
+}
+
+void gt_event_started(const struct job *job)
+{
+    json_t *row = new_row("started", 0);
+    add_job(row, "", job);
+    if (job->core.wait.announced) {
+        set(row, "", "length", gt_json_seconds(gt_now() - job->core.wait.since));
+    }
+    char detail[64];
+    gt_format(detail, sizeof detail, "priority %s", gt_priority_name(job->core.priority));
+    store(job->daemon, row, detail);
+}
+
+static void store_wait(const char *kind, const struct seat *seat, const struct gt_label *label,
+                       const struct seat *holder, gt_nanos length)
+{
+    json_t *row = new_row(kind, GT_MAX(length, 1));
+    add_seat(row, "", seat, label);
+    add_seat(row, "holder_", holder, &holder->running);
+    store(seat->process->job->daemon, row, NULL);
+}
+
+void gt_event_held(const struct seat *seat, const struct seat *holder, gt_nanos length)
+{
+    store_wait("held", seat, &seat->waiting, holder, length);
+}
+
+void gt_event_drain(const struct seat *seat, const struct seat *draining, gt_nanos length)
+{
+    store_wait("drain", seat, &seat->running, draining, length);
+}
+
+static void store_request(const struct request *request, const char *kind, const char *detail)
+{
+    const struct gt_wait *wait = &request->core.wait;
+    const struct seat *seat = seat_of(request->core.seat);
+    json_t *row = new_row(kind, wait->announced ? gt_now() - wait->since : 0);
+    add_seat(row, "", seat, &request->asker);
+    add_job(row, "holder_", job_of(wait->behind));
+    set(row, "", "bytes", gt_json_optional(request->core.bytes));
+    store(seat->process->job->daemon, row, detail);
+}
+
+void gt_event_memory_wait(const struct request *request, const char *kind, const char *detail)
+{
+    if (request->core.wait.announced) {
+        store_request(request, kind, detail);
+    }
+}
+
+void gt_event_refusal(const struct request *request, enum gt_verdict verdict)
+{
+    static const char *const reasons[] = {
+        [GT_VERDICT_OVER_CAP] = "the job would exceed its --gpu-mem",
+        [GT_VERDICT_OVER_DEVICE] = "it would not fit even with the device to itself",
+        [GT_VERDICT_FULL] = "others hold the room, and the job does not wait",
+        [GT_VERDICT_STANDOFF] = "every holder waits for more, and no memory can be evicted",
+    };
+    store_request(request, "refused", reasons[verdict]);
+}
+
+void gt_event_eviction(const struct seat *seat, gt_bytes moved, gt_nanos length)
+{
+    json_t *row = new_row("evicted", length);
+    add_seat(row, "", seat, NULL);
+    add_job(row, "holder_", job_of(seat->core.evicted_for));
+    set(row, "", "bytes", json_integer((json_int_t)moved));
+    store(seat->process->job->daemon, row, NULL);
+}

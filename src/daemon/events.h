@@ -1,0 +1,20 @@
+/* The lines of `gputurn log`. The time of a wait is the time at which it began. */
+#pragma once
+
+#include "daemon/state.h"
+
+void gt_event_note(const struct job *job, const char *kind, const char *format, ...)
+    GT_PRINTF(3, 4);
+void gt_event_daemon(struct daemon *daemon, const char *kind, const char *detail);
+
+void gt_event_queued(const struct job *job);
+void gt_event_started(const struct job *job);
+
+/* In both, the first seat is the one that waited. */
+void gt_event_held(const struct seat *seat, const struct seat *holder, gt_nanos length);
+void gt_event_drain(const struct seat *seat, const struct seat *draining, gt_nanos length);
+
+/* Nothing is logged for a request that did not have to wait. */
+void gt_event_memory_wait(const struct request *request, const char *kind, const char *detail);
+void gt_event_refusal(const struct request *request, enum gt_verdict verdict);
+void gt_event_eviction(const struct seat *seat, gt_bytes moved, gt_nanos length);

@@ -1,0 +1,113 @@
+#include "daemon/explain.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+#define SAY(explanation, ...) gt_append((explanation)->text, sizeof(explanation)->text, __VA_ARGS__)
+
+static void blame(struct gt_explanation *explanation, const struct gt_job *behind)
+{
+    explanation->behind = job_of(behind);
+    if (behind) {
+        SAY(explanation, ", behind job %" PRIu64 " (%s)", behind->id, job_of(behind)->name);
+    }
+}
+
+static void say_memory(struct gt_explanation *explanation, const struct job *job,
+                       const struct gt_wait *wait, gt_bytes bytes)
+{
+    const struct gt_device *device = &job->daemon->policy.devices[wait->device];
+    SAY(explanation, "%s of memory on %s", gt_size_text(bytes).text,
+        job->daemon->devices[wait->device].info.id);
+    blame(explanation, wait->behind);
+    if (wait->obstacle == GT_OBSTACLE_COOLDOWN) {
+        SAY(explanation, ", for which it was evicted");
+    } else if (wait->obstacle == GT_OBSTACLE_ORDER) {
+        SAY(explanation, ", for which the room is kept");
+    } else if (wait->behind) {
+        SAY(explanation, ", which has %s of %s",
+            gt_size_text(gt_job_footprint(wait->behind, wait->device)).text,
+            gt_size_text(device->capacity).text);
+    }
+    if (device->outside > 0) {
+        SAY(explanation, "; processes outside gputurn hold %s", gt_size_text(device->outside).text);
+    }
+}
+
+static struct gt_explanation explain_queued(const struct job *job)
+{
+    const struct gt_wait *wait = &job->core.wait;
+    const struct gt_needs *needs = &job->core.needs;
+    const struct gt_policy *policy = &job->daemon->policy;
+    struct gt_explanation explanation = {.state = "queued"};
+    switch (wait->obstacle) {
+    case GT_OBSTACLE_GPU_MEMORY:
+        say_memory(&explanation, job, wait, needs->gpu_memory);
+        SAY(&explanation, "%s", needs->learned ? " (its size is learned from earlier runs)" : "");
+        return explanation;
+    case GT_OBSTACLE_PAUSE:
+        SAY(&explanation, "'gputurn resume %" PRIu64 "'", job->core.id);
+        break;
+    case GT_OBSTACLE_CLASS:
+        SAY(&explanation, "a slot of class %s (max = %u)", gt_json_string(job->record, "class", ""),
+            needs->class_->max);
+        break;
+    case GT_OBSTACLE_CPUS:
+        SAY(&explanation, "%u of %u CPUs", needs->cpus, policy->cpus);
+        break;
+    case GT_OBSTACLE_RAM:
+        SAY(&explanation, "%s of %s RAM", gt_size_text(needs->ram).text,
+            gt_size_text(policy->ram).text);
+        break;
+    default:
+        SAY(&explanation, "its turn in the queue");
+        break;
+    }
+    blame(&explanation, wait->behind);
+    return explanation;
+}
+
+struct gt_explanation gt_explain_request(const struct gt_request *request)
+{
+    struct gt_explanation explanation = {.state = "waiting-memory"};
+    struct gt_wait wait = request->wait;
+    wait.device = request->seat->device;
+    say_memory(&explanation, job_of(request->seat->job), &wait,
+               request->bytes + request->seat->away);
+    return explanation;
+}
+
+struct gt_explanation gt_explain_job(const struct job *job)
+{
+    if (!job->core.admitted) {
+        return explain_queued(job);
+    }
+    struct gt_explanation explanation = {.state = "running"};
+    if (job->core.paused) {
+        explanation.state = "paused";
+        SAY(&explanation, "'gputurn resume %" PRIu64 "'", job->core.id);
+        return explanation;
+    }
+    const struct gt_request *request = gt_job_request(&job->core);
+    if (request && request->wait.announced) {
+        return gt_explain_request(request);
+    }
+    GT_LIST_EACH (struct gt_seat, seat, &job->core.seats, job_link) {
+        const char *device = job->daemon->devices[seat->device].info.id;
+        if (seat->holder && seat->held_since != GT_NEVER) {
+            const struct seat *holder = seat_of(seat->holder);
+            explanation.state = "held";
+            SAY(&explanation, "device %s", device);
+            blame(&explanation, seat->holder->job);
+            SAY(&explanation, ", which is %s and runs %s",
+                gt_priority_name(seat->holder->job->priority),
+                *holder->running.work ? holder->running.work : "unknown work");
+            return explanation;
+        }
+        if (seat->benched && !*explanation.text) {
+            SAY(&explanation, "its turn on device %s, which many equals share", device);
+        }
+    }
+    return explanation;
+}

@@ -1,0 +1,273 @@
+#include "daemon/job.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "daemon/decisions.h"
+#include "daemon/devices.h"
+#include "daemon/events.h"
+#include "daemon/peer.h"
+#include "daemon/profiles.h"
+#include "daemon/roster.h"
+#include "daemon/seat.h"
+#include "os/clock.h"
+
+/* Also kept in the lock file, since the history may not have caught up when the daemon is killed.
+ */
+static uint64_t next_id(struct daemon *daemon)
+{
+    const uint64_t id = ++daemon->last_job_id;
+    const ssize_t written GT_UNUSED = pwrite(daemon->lock_fd, &id, sizeof id, 0);
+    return id;
+}
+
+struct job *gt_job_new(struct daemon *daemon, const char *token, uint64_t id)
+{
+    struct job *job = gt_must(calloc(1, sizeof *job));
+    job->daemon = daemon;
+    job->core.id = id ? id : next_id(daemon);
+    job->core.priority = GT_PRIORITY_NORMAL;
+    job->core.admitted = true;
+    job->record = gt_must(json_pack("{sIso}", "id", (json_int_t)job->core.id, "submitted",
+                                    gt_json_seconds(gt_wall_time())));
+    job->unmanaged = gt_must(json_array());
+    gt_copy(job->token, sizeof job->token, token);
+    daemon->last_job_id = GT_MAX(daemon->last_job_id, id);
+    gt_policy_add_job(&daemon->policy, &job->core, gt_now());
+    return job;
+}
+
+struct job *gt_job_with_token(const struct daemon *daemon, const char *token)
+{
+    GT_LIST_EACH (struct gt_job, core, &daemon->policy.jobs, link) {
+        if (strcmp(job_of(core)->token, token) == 0) {
+            return job_of(core);
+        }
+    }
+    return NULL;
+}
+
+struct job *gt_job_find(const struct daemon *daemon, const char *id_or_name, struct gt_error *error)
+{
+    uint64_t id = 0;
+    gt_parse_count(id_or_name, INT64_MAX, &id, error);
+    struct job *named = NULL;
+    char ids[200] = "";
+    unsigned namesakes = 0;
+    GT_LIST_EACH (struct gt_job, core, &daemon->policy.jobs, link) {
+        if (core->id == id) {
+            return job_of(core);
+        }
+        if (strcmp(job_of(core)->name, id_or_name) == 0) {
+            named = job_of(core);
+            gt_append(ids, sizeof ids, "%s%" PRIu64, namesakes++ ? ", " : "", core->id);
+        }
+    }
+    if (namesakes > 1) {
+        gt_fail(error, "%u jobs are named '%s'; use one of their ids: %s", namesakes, id_or_name,
+                ids);
+    } else if (namesakes == 0) {
+        gt_fail(error, "no job '%s' is queued or running; 'gputurn status' lists them", id_or_name);
+    }
+    return namesakes == 1 ? named : NULL;
+}
+
+void gt_job_set_name(struct job *job, const char *name)
+{
+    gt_valid_utf8(job->name, sizeof job->name, name);
+}
+
+static void configure_class(const struct daemon *daemon, struct class_slot *slot)
+{
+    const struct gt_class_config *config = gt_config_class_named(&daemon->config, slot->name);
+    slot->core.max = config ? config->max : 0;
+}
+
+void gt_job_refresh_classes(struct daemon *daemon)
+{
+    GT_LIST_EACH (struct class_slot, slot, &daemon->classes, link) {
+        configure_class(daemon, slot);
+    }
+}
+
+void gt_job_set_class(struct job *job, const char *name)
+{
+    struct daemon *daemon = job->daemon;
+    struct class_slot *found = NULL;
+    GT_LIST_EACH (struct class_slot, slot, &daemon->classes, link) {
+        found = strcasecmp(slot->name, name) == 0 ? slot : found;
+    }
+    if (!found) {
+        found = gt_must(calloc(1, sizeof *found));
+        gt_copy(found->name, sizeof found->name, name);
+        for (char *at = found->name; *at; at++) {
+            *at = (char)tolower((unsigned char)*at);
+        }
+        configure_class(daemon, found);
+        gt_list_append(&daemon->classes, &found->link);
+    }
+    found->jobs++;
+    job->core.needs.class_ = &found->core;
+    json_object_set_new(job->record, "class", gt_json_text(found->name));
+}
+
+void gt_job_set_priority(struct job *job, enum gt_priority priority)
+{
+    gt_policy_set_priority(&job->daemon->policy, &job->core, priority);
+}
+
+static void forget_watch(struct job *job, struct gt_watch *watch)
+{
+    gt_watch_stop(watch);
+    gt_decide_soon(job->daemon);
+    gt_job_end_if_over(job);
+}
+
+static void on_supervisor_gone(evutil_socket_t fd GT_UNUSED, short what GT_UNUSED, void *job)
+{
+    forget_watch(job, &((struct job *)job)->supervisor_watch);
+}
+
+static void on_command_gone(evutil_socket_t fd GT_UNUSED, short what GT_UNUSED, void *job)
+{
+    forget_watch(job, &((struct job *)job)->command_watch);
+}
+
+bool gt_job_watch_supervisor(struct job *job, pid_t pid, uint64_t start_ticks)
+{
+    return gt_watch_start(&job->supervisor_watch, job->daemon->loop, pid, start_ticks,
+                          on_supervisor_gone, job);
+}
+
+bool gt_job_watch_command(struct job *job, pid_t pid, uint64_t start_ticks)
+{
+    return gt_watch_start(&job->command_watch, job->daemon->loop, pid, start_ticks, on_command_gone,
+                          job);
+}
+
+void gt_job_take_as_running(struct job *job)
+{
+    if (!job->core.admitted) {
+        job->core.admitted = true;
+        job->core.wait = (struct gt_wait){0};
+        gt_event_note(job, "unarbitrated", "it started while the daemon did not answer");
+    }
+    if (!gt_json_has(job->record, "started")) {
+        json_object_set_new(job->record, "started", gt_json_seconds(gt_wall_time()));
+    }
+}
+
+bool gt_job_flag(struct job *job, const char *flag)
+{
+    char flags[256];
+    gt_copy(flags, sizeof flags, gt_json_string(job->record, "flags", ""));
+    if (strstr(flags, flag)) {
+        return false;
+    }
+    gt_append(flags, sizeof flags, "%s%s", *flags ? "," : "", flag);
+    json_object_set_new(job->record, "flags", json_string(flags));
+    return true;
+}
+
+void gt_job_tell(const struct job *job, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    gt_peer_send_json(job->supervisor,
+                      json_pack("{ssso}", "event", "notice", "text", gt_json_text(text)));
+}
+
+void gt_job_measure(struct job *job)
+{
+    gt_bytes peaks[GT_MAX_DEVICES] = {0};
+    GT_LIST_EACH (struct gt_seat, core, &job->core.seats, job_link) {
+        const struct seat *seat = seat_of(core);
+        const struct process *process = seat->process;
+        const gt_bytes peak =
+            process->page ? atomic_load(&process->page->lanes[seat->lane].memory_peak) : core->held;
+        peaks[core->device] += GT_MIN(peak, GT_LARGEST_SIZE);
+        job->peak = GT_MAX(job->peak, peaks[core->device]);
+    }
+}
+
+gt_nanos gt_job_device_time(const struct job *job)
+{
+    gt_nanos total = job->device_time;
+    GT_LIST_EACH (struct gt_seat, core, &job->core.seats, job_link) {
+        total += gt_seat_device_time(seat_of(core));
+    }
+    return total;
+}
+
+static void update_record(struct job *job)
+{
+    char devices[GT_MAX_DEVICES * GT_DEVICE_ID_SIZE];
+    gt_devices_list(job->daemon, job->used, devices, sizeof devices);
+    gt_job_measure(job);
+    json_object_update_new(job->record,
+                           json_pack("{ss ss ss sI so so}", "name", job->name, "priority",
+                                     gt_priority_name(job->core.priority), "devices", devices,
+                                     "peak_gpu_memory", (json_int_t)job->peak, "device_time",
+                                     gt_json_seconds(gt_job_device_time(job)), "held_time",
+                                     gt_json_seconds(job->held_time)));
+}
+
+void gt_job_store(struct job *job)
+{
+    update_record(job);
+    gt_roster_save(job);
+    gt_writer_store(job->daemon->history, GT_TABLE_JOBS, json_deep_copy(job->record));
+}
+
+static void log_end(const struct job *job)
+{
+    const json_t *record = job->record;
+    if (gt_json_has(record, "signal")) {
+        gt_event_note(job, "ended", "killed by signal %" PRIu64, gt_json_count(record, "signal"));
+    } else if (gt_json_has(record, "exit_status")) {
+        gt_event_note(job, "ended", "exit status %" PRIu64, gt_json_count(record, "exit_status"));
+    } else {
+        gt_event_note(job, "ended", "exit status unknown");
+    }
+}
+
+void gt_job_end_if_over(struct job *job)
+{
+    if (job->supervisor || job->supervisor_watch.event || job->command_watch.event ||
+        job->processes > 0) {
+        return;
+    }
+    update_record(job);
+    json_object_set_new(job->record, "ended", gt_json_seconds(gt_wall_time()));
+    gt_profiles_learn(job);
+    log_end(job);
+    gt_writer_store(job->daemon->history, GT_TABLE_JOBS, json_deep_copy(job->record));
+    gt_roster_remove(job);
+    gt_job_free(job);
+}
+
+void gt_job_free(struct job *job)
+{
+    gt_policy_remove_job(&job->daemon->policy, &job->core);
+    if (job->core.needs.class_) {
+        struct class_slot *slot = GT_CONTAINER(job->core.needs.class_, struct class_slot, core);
+        if (--slot->jobs == 0) {
+            gt_list_remove(&slot->link);
+            free(slot);
+        }
+    }
+    gt_watch_stop(&job->supervisor_watch);
+    gt_watch_stop(&job->command_watch);
+    json_decref(job->record);
+    json_decref(job->caps);
+    json_decref(job->unmanaged);
+    free(job);
+}

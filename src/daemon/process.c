@@ -1,0 +1,217 @@
+#include "daemon/process.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "daemon/decisions.h"
+#include "daemon/job.h"
+#include "daemon/peer.h"
+#include "daemon/seat.h"
+#include "os/process.h"
+
+/* A process that lives on unconnected has either run exec, which freed its memory, or comes back.
+ */
+#define FAREWELL (3 * GT_SECOND)
+
+union frame {
+    struct gt_join join;
+    struct gt_attach attach;
+    struct gt_demand demand;
+    struct gt_holding holding;
+    struct gt_ask ask;
+    struct gt_eviction eviction;
+};
+
+void gt_process_free(struct process *process)
+{
+    struct job *job = process->job;
+    gt_job_measure(job);
+    for (size_t lane = 0; lane < GT_MAX_LANES; lane++) {
+        if (process->seats[lane]) {
+            gt_seat_free(process->seats[lane]);
+        }
+    }
+    if (process->peer) {
+        process->peer->process = NULL;
+        gt_peer_doom(process->peer);
+    }
+    if (process->page) {
+        munmap(process->page, sizeof *process->page);
+    }
+    gt_list_remove(&process->link);
+    gt_watch_stop(&process->watch);
+    event_free(process->farewell);
+    job->processes--;
+    free(process);
+}
+
+static void on_gone(evutil_socket_t fd GT_UNUSED, short what GT_UNUSED, void *context)
+{
+    struct job *job = ((struct process *)context)->job;
+    gt_process_free(context);
+    gt_decide_soon(job->daemon);
+    gt_job_end_if_over(job);
+}
+
+/* One that is stopped cannot come back yet, and one that is exiting still has its memory. */
+static void on_farewell(evutil_socket_t fd, short what, void *context)
+{
+    struct process *process = context;
+    struct gt_process state;
+    if (process->watch.event && gt_process_read(process->watch.pid, &state) &&
+        (strchr("TtZ", state.state) || state.resident_pages == 0)) {
+        gt_arm(process->farewell, FAREWELL);
+    } else {
+        on_gone(fd, what, context);
+    }
+}
+
+struct process *gt_process_new(struct job *job, uint64_t id, pid_t pid, uint64_t start_ticks)
+{
+    struct daemon *daemon = job->daemon;
+    struct process *process = gt_must(calloc(1, sizeof *process));
+    if (!gt_watch_start(&process->watch, daemon->loop, pid, start_ticks, on_gone, process) &&
+        start_ticks != 0) {
+        free(process);
+        return NULL;
+    }
+    process->job = job;
+    process->id = id;
+    process->farewell = gt_must(evtimer_new(daemon->loop, on_farewell, process));
+    gt_arm(process->farewell, FAREWELL);
+    gt_list_append(&daemon->processes, &process->link);
+    job->processes++;
+    return process;
+}
+
+static void silence(struct process *process)
+{
+    process->peer->process = NULL;
+    gt_peer_doom(process->peer);
+    process->peer = NULL;
+    for (size_t lane = 0; lane < GT_MAX_LANES; lane++) {
+        if (process->seats[lane]) {
+            gt_seat_silence(process->seats[lane]);
+        }
+    }
+}
+
+void gt_process_disconnected(struct process *process)
+{
+    silence(process);
+    gt_arm(process->farewell, process->watch.event ? FAREWELL : 0);
+}
+
+/* Unless its size is sealed, its owner could shrink it and kill the daemon with SIGBUS. */
+static struct gt_page *map_page(int fd)
+{
+    struct stat status;
+    const int seals = fcntl(fd, F_GET_SEALS);
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status) != 0 ||
+        (size_t)status.st_size < sizeof(struct gt_page)) {
+        return NULL;
+    }
+    void *page = mmap(NULL, sizeof(struct gt_page), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    return page == MAP_FAILED ? NULL : page;
+}
+
+/* The shim came before the supervisor: the job started, or went on, without a daemon. */
+static struct job *adopt_job(struct daemon *daemon, const char *token, pid_t pid)
+{
+    struct job *job = gt_job_new(daemon, token, 0);
+    struct gt_process process;
+    gt_job_set_name(job, gt_process_read(pid, &process) ? process.name : "unknown");
+    return job;
+}
+
+static struct process *find_or_add(struct job *job, uint64_t id, pid_t pid)
+{
+    struct process *found = NULL;
+    GT_LIST_EACH (struct process, process, &job->daemon->processes, link) {
+        if (process->job == job && process->id == id) {
+            found = process;
+        } else if (process->job == job && !process->peer && pid > 0 && process->watch.pid == pid) {
+            gt_process_free(process); /* the program that it was before exec */
+        }
+    }
+    return found ? found : gt_process_new(job, id, pid, 0);
+}
+
+static void join(struct peer *peer, struct gt_join *frame)
+{
+    GT_AUTO_CLOSE int fd = gt_take_fd(&peer->passed_fd);
+    struct gt_page *page = peer->process || peer->supervised ? NULL : map_page(fd);
+    if (!page) {
+        gt_peer_reject(peer, "a process joins once, with a sealed page of shared memory");
+        return;
+    }
+    const pid_t pid = peer->credentials.pid;
+    frame->job[sizeof frame->job - 1] = '\0';
+    struct job *job = gt_job_with_token(peer->daemon, frame->job);
+    job = job ? job : adopt_job(peer->daemon, frame->job, pid);
+    gt_job_take_as_running(job);
+
+    struct process *process = find_or_add(job, frame->process, pid);
+    if (process->peer) {
+        silence(process);
+    }
+    if (process->page) {
+        munmap(process->page, sizeof *process->page);
+    }
+    evtimer_del(process->farewell);
+    process->page = page;
+    process->peer = peer;
+    peer->process = process;
+    atomic_store(&page->handled, 2); /* the hello, and this */
+    gt_peer_send_json(job->supervisor, json_pack("{sssi}", "event", "joined", "pid", pid));
+}
+
+static void handle_for_seat(struct seat *seat, enum gt_frame_type type, union frame *frame)
+{
+    switch (type) {
+    case GT_FRAME_DEMAND:
+        gt_seat_demand(seat, &frame->demand);
+        break;
+    case GT_FRAME_HOLDING:
+        gt_seat_holding(seat, &frame->holding);
+        break;
+    case GT_FRAME_ASK:
+        gt_seat_ask(seat, &frame->ask);
+        break;
+    case GT_FRAME_WITHDRAW:
+        gt_seat_withdraw(seat, frame->ask.ticket);
+        break;
+    case GT_FRAME_EVICTED:
+        gt_seat_evicted(seat, frame->eviction.bytes);
+        break;
+    default:
+        break; /* a ping, or something from a newer shim */
+    }
+}
+
+void gt_process_handle(struct peer *peer, enum gt_frame_type type, const void *body, size_t size)
+{
+    union frame frame;
+    memset(&frame, 0, sizeof frame);
+    memcpy(&frame, body, GT_MIN(size, sizeof frame));
+    struct process *process = peer->process;
+    if (type == GT_FRAME_JOIN) {
+        join(peer, &frame.join);
+        return;
+    }
+    if (!process) {
+        gt_peer_reject(peer, "frame type %u is unknown, or must follow a join", type);
+        return;
+    }
+    const uint32_t lane = frame.attach.lane; /* where every frame has it */
+    if (type == GT_FRAME_ATTACH && lane < GT_MAX_LANES) {
+        gt_seat_attach(process, &frame.attach);
+    } else if (lane < GT_MAX_LANES && process->seats[lane]) {
+        handle_for_seat(process->seats[lane], type, &frame);
+    }
+    atomic_fetch_add(&process->page->handled, 1);
+}

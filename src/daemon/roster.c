@@ -1,0 +1,257 @@
+#include "daemon/roster.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "daemon/devices.h"
+#include "daemon/job.h"
+#include "daemon/process.h"
+#include "daemon/seat.h"
+#include "os/file.h"
+
+#define FOLDER "roster"
+#define DEVICES_FILE "devices"
+
+/* Pids and start times mean nothing after a reboot. */
+static const char *boot_id(void)
+{
+    static char id[64];
+    if (!*id) {
+        gt_read_file("/proc/sys/kernel/random/boot_id", id, sizeof id);
+    }
+    return id;
+}
+
+static struct gt_path path_of(const struct daemon *daemon, const char *name)
+{
+    struct gt_path path = gt_instance_file(daemon->instance, FOLDER);
+    gt_append(path.text, sizeof path.text, "/%s", name);
+    return path;
+}
+
+static struct gt_path path_of_job(const struct job *job)
+{
+    char name[32];
+    gt_format(name, sizeof name, "%" PRIu64 ".json", job->core.id);
+    return path_of(job->daemon, name);
+}
+
+/* One write in place: a kill cannot tear it, and renaming over a file makes ext4 wait for the disk.
+ */
+static void save(const char *path, json_t *content)
+{
+    char *text = json_dumps(content, JSON_COMPACT);
+    GT_AUTO_CLOSE int fd = text ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    if (fd >= 0) {
+        const ssize_t written GT_UNUSED = write(fd, text, strlen(text));
+    }
+    free(text);
+    json_decref(content);
+}
+
+static json_t *load(const char *path)
+{
+    return json_load_file(path, JSON_DISABLE_EOF_CHECK, NULL);
+}
+
+static json_t *describe_watch(const struct gt_watch *watch)
+{
+    return json_pack("{si sI}", "pid", watch->event ? watch->pid : 0, "start",
+                     (json_int_t)watch->start_ticks);
+}
+
+static json_t *describe_seats(const struct job *job)
+{
+    json_t *seats = json_array();
+    GT_LIST_EACH (struct gt_seat, core, &job->core.seats, job_link) {
+        struct seat *seat = seat_of(core);
+        seat->saved = core->held;
+        json_array_append_new(
+            seats, json_pack("{sI so si si sI sI}", "process", (json_int_t)seat->process->id,
+                             "watch", describe_watch(&seat->process->watch), "lane", seat->lane,
+                             "device", core->device, "held", (json_int_t)core->held, "away",
+                             (json_int_t)core->away));
+    }
+    return seats;
+}
+
+void gt_roster_save(struct job *job)
+{
+    const struct gt_job *core = &job->core;
+    const struct gt_needs *needs = &core->needs;
+    json_t *content = json_pack(
+        "{ss ss ss sO sO? sO sb sb sb si ss? so so so}", "boot", boot_id(), "token", job->token,
+        "name", job->name, "record", job->record, "caps", job->caps, "unmanaged", job->unmanaged,
+        "submitted", job->submitted, "admitted", core->admitted, "paused", core->paused, "priority",
+        core->priority, "parent", core->parent ? job_of(core->parent)->token : NULL, "supervisor",
+        describe_watch(&job->supervisor_watch), "command", describe_watch(&job->command_watch),
+        "seats", describe_seats(job));
+    json_object_update_new(
+        content,
+        json_pack("{sI sI sI sI si sI sb sI si sI}", "devices", (json_int_t)core->devices,
+                  "reserved", (json_int_t)core->reserved, "used", (json_int_t)job->used, "allowed",
+                  (json_int_t)needs->allowed, "gpus", needs->gpus, "gpu_memory",
+                  (json_int_t)needs->gpu_memory, "learned", needs->learned, "cap",
+                  (json_int_t)needs->cap, "cpus", needs->cpus, "ram", (json_int_t)needs->ram));
+    save(path_of_job(job).text, content);
+}
+
+void gt_roster_remove(const struct job *job)
+{
+    unlink(path_of_job(job).text);
+}
+
+void gt_roster_save_devices(const struct daemon *daemon)
+{
+    json_t *devices = json_array();
+    for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
+        const struct gt_device_info *info = &daemon->devices[i].info;
+        json_array_append_new(devices, json_pack("{ss ss so sI si si}", "id", info->id, "pci",
+                                                 info->pci, "name", gt_json_text(info->name),
+                                                 "memory", (json_int_t)info->memory, "kind",
+                                                 info->kind, "vendor", info->vendor));
+    }
+    save(path_of(daemon, DEVICES_FILE).text, devices);
+}
+
+/* In their old order, which the jobs' sets of devices refer to. */
+static void restore_devices(struct daemon *daemon)
+{
+    json_auto_t *devices = load(path_of(daemon, DEVICES_FILE).text);
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        const json_t *saved = json_array_get(devices, i);
+        struct gt_device_info info = {.memory = gt_json_count(saved, "memory"),
+                                      .kind = (uint32_t)gt_json_count(saved, "kind"),
+                                      .vendor = (uint32_t)gt_json_count(saved, "vendor")};
+        gt_copy(info.id, sizeof info.id, gt_json_string(saved, "id", ""));
+        gt_copy(info.pci, sizeof info.pci, gt_json_string(saved, "pci", ""));
+        gt_copy(info.name, sizeof info.name, gt_json_string(saved, "name", ""));
+        gt_device_index index = 0;
+        gt_devices_add(daemon, &info, &index);
+    }
+}
+
+static uint64_t bits(const json_t *saved, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(saved, key));
+}
+
+static pid_t pid_in(const json_t *watch)
+{
+    return (pid_t)gt_json_count(watch, "pid");
+}
+
+static void restore_seat(struct job *job, const json_t *saved)
+{
+    const json_t *watch = json_object_get(saved, "watch");
+    const uint64_t lane = gt_json_count(saved, "lane");
+    const uint64_t device = gt_json_count(saved, "device");
+    struct process *process = NULL;
+    GT_LIST_EACH (struct process, known, &job->daemon->processes, link) {
+        process = known->job == job && known->id == bits(saved, "process") ? known : process;
+    }
+    if (!process) {
+        process = gt_process_new(job, bits(saved, "process"), pid_in(watch),
+                                 gt_json_count(watch, "start"));
+    }
+    if (process && lane < GT_MAX_LANES && !process->seats[lane] &&
+        device < job->daemon->policy.device_count) {
+        gt_policy_holding(&gt_seat_new(process, (uint32_t)lane, (gt_device_index)device)->core,
+                          gt_json_count(saved, "held"), gt_json_count(saved, "away"));
+    }
+}
+
+static void restore_needs(struct job *job, const json_t *saved)
+{
+    const gt_device_set known = gt_devices_all(job->daemon);
+    job->core.devices = bits(saved, "devices") & known;
+    job->core.reserved = bits(saved, "reserved") & known;
+    job->used = bits(saved, "used") & known;
+    job->core.needs = (struct gt_needs){
+        .allowed = bits(saved, "allowed") & known,
+        .gpus = (unsigned)gt_json_count(saved, "gpus"),
+        .gpu_memory = gt_json_count(saved, "gpu_memory"),
+        .learned = gt_json_flag(saved, "learned"),
+        .cap = gt_json_count(saved, "cap"),
+        .cpus = (unsigned)gt_json_count(saved, "cpus"),
+        .ram = gt_json_count(saved, "ram"),
+    };
+    if (gt_json_has(job->record, "class")) {
+        gt_job_set_class(job, gt_json_string(job->record, "class", ""));
+    }
+}
+
+static struct job *restore_job(struct daemon *daemon, const json_t *saved)
+{
+    json_t *record = json_object_get(saved, "record");
+    struct job *job =
+        gt_job_new(daemon, gt_json_string(saved, "token", ""), gt_json_count(record, "id"));
+    json_object_update(job->record, record);
+    json_array_extend(job->unmanaged, json_object_get(saved, "unmanaged"));
+    job->caps = gt_json_has(saved, "caps") ? json_incref(json_object_get(saved, "caps")) : NULL;
+    job->submitted = gt_json_flag(saved, "submitted");
+    job->core.admitted = gt_json_flag(saved, "admitted");
+    job->core.paused = gt_json_flag(saved, "paused");
+    job->peak = gt_json_count(record, "peak_gpu_memory");
+    job->held_time = gt_json_duration(record, "held_time");
+    gt_job_set_name(job, gt_json_string(saved, "name", ""));
+    gt_job_set_priority(job, (enum gt_priority)GT_MIN(gt_json_count(saved, "priority"),
+                                                      (uint64_t)GT_PRIORITY_URGENT));
+    restore_needs(job, saved);
+    if (strcmp(gt_json_string(saved, "boot", ""), boot_id()) == 0) {
+        const json_t *supervisor = json_object_get(saved, "supervisor");
+        const json_t *command = json_object_get(saved, "command");
+        const json_t *seats = json_object_get(saved, "seats");
+        gt_job_watch_supervisor(job, pid_in(supervisor), gt_json_count(supervisor, "start"));
+        gt_job_watch_command(job, pid_in(command), gt_json_count(command, "start"));
+        for (size_t i = 0; i < json_array_size(seats); i++) {
+            restore_seat(job, json_array_get(seats, i));
+        }
+    }
+    /* The pages of processes that come back still have their share of this. */
+    job->device_time = job->processes > 0 ? 0 : gt_json_duration(record, "device_time");
+    return job;
+}
+
+static int is_job_file(const struct dirent *entry)
+{
+    return gt_ends_with(entry->d_name, ".json");
+}
+
+unsigned gt_roster_restore(struct daemon *daemon)
+{
+    gt_make_folders(path_of(daemon, "").text);
+    struct dirent **entries = NULL;
+    /* Oldest first, so that a job comes after the one that it was started in. */
+    const int count = scandir(path_of(daemon, "").text, &entries, is_job_file, versionsort);
+    if (count > 0) {
+        restore_devices(daemon);
+    }
+    for (int i = 0; i < count; i++) {
+        const struct gt_path path = path_of(daemon, entries[i]->d_name);
+        json_auto_t *saved = load(path.text);
+        if (gt_json_count(json_object_get(saved, "record"), "id") > 0) {
+            struct job *parent = gt_job_with_token(daemon, gt_json_string(saved, "parent", "none"));
+            restore_job(daemon, saved)->core.parent = parent ? &parent->core : NULL;
+        } else {
+            unlink(path.text);
+        }
+        free(entries[i]);
+    }
+    free(entries);
+    GT_LIST_EACH (struct gt_job, core, &daemon->policy.jobs, link) {
+        gt_job_end_if_over(job_of(core));
+    }
+    unsigned taken = 0;
+    GT_LIST_EACH (struct gt_job, core, &daemon->policy.jobs, link) {
+        taken++;
+    }
+    if (taken == 0) {
+        daemon->policy.device_count = 0; /* they may be from before the machine was changed */
+    }
+    return taken;
+}

@@ -1,0 +1,17 @@
+/* Becoming the one daemon of an instance. */
+#pragma once
+
+#include "os/instance.h"
+
+enum gt_claim_result {
+    GT_CLAIM_WON,
+    GT_CLAIM_TAKEN, /* another daemon runs */
+    GT_CLAIM_FAILED,
+};
+
+/* Takes a lock that lasts as long as *lock is open. All but WON set the error. */
+enum gt_claim_result gt_claim_instance(const struct gt_instance *instance, int *lock,
+                                       struct gt_error *error);
+
+/* With the lock: replaces the socket that a dead daemon left. Returns -1 on failure. */
+int gt_listen_on_instance(const struct gt_instance *instance, struct gt_error *error);

@@ -1,0 +1,129 @@
+/*
+ * The daemon's records, private to this folder. Frames, samples and timers become events for the
+ * policy, and decisions.c carries out what it decides. All of it runs on one thread.
+ */
+#pragma once
+
+#include <event2/event.h>
+
+#include "config/config.h"
+#include "core/policy.h"
+#include "daemon/watch.h"
+#include "history/writer.h"
+#include "os/instance.h"
+
+#define GT_NAME_SIZE 128
+
+struct peer;
+
+struct device {
+    struct gt_device_info info;
+    gt_bytes total;       /* as configured, or else as the driver says */
+    bool outside_known;   /* whether the system tells what other processes hold */
+    gt_bytes recent_peak; /* of what jobs held since that was last measured */
+};
+
+struct class_slot {
+    struct gt_class core;
+    struct gt_list link;
+    char name[GT_CONFIG_NAME_SIZE];
+    unsigned jobs;
+};
+
+struct job {
+    struct gt_job core;
+    struct daemon *daemon;
+    char token[GT_TOKEN_SIZE];
+    char name[GT_NAME_SIZE];
+    json_t *record; /* its row of the history, kept up to date as things happen */
+    json_t *caps;   /* device id to bytes, if it is to see only some devices */
+    json_t *unmanaged;
+    bool submitted; /* otherwise only one of its processes has been heard from */
+    bool cancelled;
+
+    /* It lasts as long as any of these. */
+    struct peer *supervisor;
+    struct gt_watch supervisor_watch;
+    struct gt_watch command_watch;
+    unsigned processes;
+
+    gt_device_set used; /* devices that it has attached to */
+    gt_bytes peak;
+    gt_nanos device_time; /* of its processes that are gone */
+    gt_nanos held_time;
+    gt_nanos quiet_until; /* no more notices about memory before then */
+};
+
+struct seat {
+    struct gt_seat core;
+    struct process *process;
+    uint32_t lane;
+    struct gt_label running;
+    struct gt_label waiting;
+    gt_bytes saved;       /* what the roster says it holds */
+    gt_nanos evict_began; /* 0 unless it is being evicted */
+};
+
+/* One process of a job, in which a shim has started. */
+struct process {
+    struct gt_list link;
+    struct job *job;
+    uint64_t id;
+    struct gt_watch watch;
+    struct peer *peer;    /* NULL between connections */
+    struct gt_page *page; /* NULL for one that is known only from the roster */
+    struct event *farewell;
+    struct seat *seats[GT_MAX_LANES];
+    unsigned requests;
+};
+
+struct request {
+    struct gt_request core;
+    uint64_t ticket;
+    struct gt_label asker;
+};
+
+struct daemon {
+    struct gt_policy policy;
+    const struct gt_instance *instance;
+    struct event_base *loop;
+    struct gt_config config;
+    struct gt_error config_error; /* why the last reload was refused */
+    struct gt_writer *history;
+    json_t *profiles;
+    struct device devices[GT_MAX_DEVICES];
+    struct gt_list classes;
+    struct gt_list peers;
+    struct gt_list processes;
+    struct prober *prober;
+    struct event *decision;
+    struct event *idle;
+    gt_nanos processes_read_at;
+    uint64_t last_job_id;
+    int lock_fd;
+};
+
+static inline struct job *job_of(const struct gt_job *core)
+{
+    return core ? GT_CONTAINER(core, struct job, core) : NULL;
+}
+
+static inline struct seat *seat_of(const struct gt_seat *core)
+{
+    return GT_CONTAINER(core, struct seat, core);
+}
+
+static inline struct timeval gt_timeval(gt_nanos time)
+{
+    const gt_nanos microseconds = (GT_MAX(time, 0) + GT_MICROSECOND - 1) / GT_MICROSECOND;
+    return (struct timeval){microseconds / 1000000, microseconds % 1000000};
+}
+
+static inline void gt_arm(struct event *timer, gt_nanos delay)
+{
+    const struct timeval timeout = gt_timeval(delay);
+    evtimer_add(timer, &timeout);
+}
+
+/* The daemon has nothing useful to do without memory, and its jobs do not depend on its life. */
+void *gt_must(void *allocated) __attribute__((returns_nonnull));

@@ -1,0 +1,204 @@
+#include "daemon/status.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/explain.h"
+#include "daemon/job.h"
+#include "daemon/prober.h"
+#include "daemon/seat.h"
+
+static json_t *bytes(gt_bytes size)
+{
+    return json_integer((json_int_t)size);
+}
+
+static double busy_share(const struct seat *seat)
+{
+    const struct gt_page_lane *shared = gt_seat_shared(seat);
+    const uint32_t permille = shared ? atomic_load(&shared->busy_permille) : 0;
+    return seat->process->peer ? GT_MIN(permille, 1000U) / 1000.0 : 0;
+}
+
+struct share {
+    gt_bytes used;
+    gt_bytes reserved; /* beyond that */
+    double busy;
+    bool present;
+};
+
+static struct share share_of(const struct gt_job *job, gt_device_index device)
+{
+    struct share share = {.present = job->devices & GT_DEVICE_BIT(device)};
+    GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+        if (seat->device == device) {
+            share.used += seat->used;
+            share.busy += busy_share(seat_of(seat));
+            share.present = true;
+        }
+    }
+    if (job->reserved & GT_DEVICE_BIT(device)) {
+        share.reserved = job->needs.gpu_memory - GT_MIN(share.used, job->needs.gpu_memory);
+    }
+    return share;
+}
+
+static json_t *describe_device(const struct daemon *daemon, gt_device_index index)
+{
+    const struct device *device = &daemon->devices[index];
+    const struct gt_device *core = &daemon->policy.devices[index];
+    json_t *holders = json_array();
+    struct share total = {0};
+    GT_LIST_EACH (struct gt_job, job, &daemon->policy.jobs, link) {
+        const struct share share = share_of(job, index);
+        if (share.present) {
+            total.used += share.used;
+            total.reserved += share.reserved;
+            total.busy += share.busy;
+            json_array_append_new(holders, json_pack("{sI so so sf}", "job", (json_int_t)job->id,
+                                                     "memory", bytes(share.used), "reserved",
+                                                     bytes(share.reserved), "busy", share.busy));
+        }
+    }
+    return json_pack(
+        "{ss so ss ss? so so so so so sf so}", "id", device->info.id, "name",
+        gt_json_text(device->info.name), "kind", device->info.kind == GT_DEVICE_CPU ? "cpu" : "gpu",
+        "pci", *device->info.pci ? device->info.pci : NULL, "memory_total", bytes(device->total),
+        "memory_used", bytes(total.used + core->outside), "memory_usable", bytes(core->capacity),
+        "memory_reserved", bytes(total.reserved), "memory_outside",
+        device->outside_known ? bytes(core->outside) : json_null(), "busy", GT_MIN(total.busy, 1.0),
+        "holders", holders);
+}
+
+static json_t *describe_work(const struct seat *seat)
+{
+    static const char *const activities[] = {
+        [GT_ACTIVITY_IDLE] = "idle",
+        [GT_ACTIVITY_RUNNING] = "running",
+        [GT_ACTIVITY_GATED] = "gated",
+        [GT_ACTIVITY_BLOCKED] = "blocked",
+    };
+    const struct process *process = seat->process;
+    const struct gt_page_lane *shared = gt_seat_shared(seat);
+    const uint32_t activity = shared && process->peer ? atomic_load(&shared->activity) : UINT32_MAX;
+    const bool known = activity < GT_COUNT(activities);
+    json_t *work =
+        json_pack("{ss so ss}", "device", process->job->daemon->devices[seat->core.device].info.id,
+                  "pid", gt_json_optional((uint64_t)process->watch.pid), "state",
+                  known ? activities[activity] : "unknown");
+    if (known && activity != GT_ACTIVITY_IDLE) {
+        const struct gt_label label = gt_label_checked(&shared->label);
+        json_object_update_new(
+            work, json_pack("{so so si so}", "length", gt_json_seconds(gt_seat_activity_age(seat)),
+                            "kernel", gt_json_text(label.work), "thread", label.thread,
+                            "thread_name", gt_json_text(label.thread_name)));
+    }
+    return work;
+}
+
+static json_t *describe_flags(const struct job *job)
+{
+    json_t *flags = json_array();
+    for (const char *at = gt_json_string(job->record, "flags", ""); *at; at += *at == ',') {
+        const size_t length = strcspn(at, ",");
+        json_array_append_new(flags, json_stringn(at, length));
+        at += length;
+    }
+    return flags;
+}
+
+static json_t *describe_pids(const struct job *job)
+{
+    json_t *pids = json_array();
+    if (job->command_watch.event) {
+        json_array_append_new(pids, json_integer(job->command_watch.pid));
+    }
+    GT_LIST_EACH (struct process, process, &job->daemon->processes, link) {
+        const bool is_command =
+            job->command_watch.event && process->watch.pid == job->command_watch.pid;
+        if (process->job == job && process->watch.event && !is_command) {
+            json_array_append_new(pids, json_integer(process->watch.pid));
+        }
+    }
+    return pids;
+}
+
+static void add_usage(json_t *description, struct job *job)
+{
+    json_t *work = json_array();
+    json_t *devices = json_array();
+    gt_device_set present = job->core.devices;
+    gt_bytes used = 0;
+    gt_bytes pinned = 0;
+    gt_bytes away = 0;
+    GT_LIST_EACH (struct gt_seat, seat, &job->core.seats, job_link) {
+        used += seat->used;
+        pinned += GT_MIN(seat->pinned, seat->used);
+        away += seat->away;
+        present |= GT_DEVICE_BIT(seat->device);
+        json_array_append_new(work, describe_work(seat_of(seat)));
+    }
+    for (gt_device_index i = 0; i < job->daemon->policy.device_count; i++) {
+        if (present & GT_DEVICE_BIT(i)) {
+            json_array_append_new(devices, json_string(job->daemon->devices[i].info.id));
+        }
+    }
+    gt_job_measure(job);
+    const struct gt_needs *needs = &job->core.needs;
+    json_object_update_new(
+        description,
+        json_pack("{so so so so so so so so so so so}", "devices", devices, "gpu_memory",
+                  bytes(used), "gpu_memory_pinned", bytes(pinned), "gpu_memory_evicted",
+                  bytes(away), "gpu_memory_peak", bytes(job->peak), "gpu_memory_planned",
+                  gt_json_optional(needs->gpu_memory), "gpu_memory_cap",
+                  gt_json_optional(needs->cap), "cpus", gt_json_optional(needs->cpus), "ram",
+                  gt_json_optional(needs->ram), "device_time",
+                  gt_json_seconds(gt_job_device_time(job)), "work", work));
+}
+
+static json_t *describe_job(struct job *job)
+{
+    const struct gt_explanation why = gt_explain_job(job);
+    const json_t *record = job->record;
+    const bool orphaned = gt_json_has(record, "exit_status") || gt_json_has(record, "signal");
+    json_t *description = json_pack(
+        "{sI ss ss? ss ss so so so ss? sb so so sO? sO? so sO so}", "id", (json_int_t)job->core.id,
+        "name", job->name, "class", gt_json_string(record, "class", NULL), "priority",
+        gt_priority_name(job->core.priority), "state", why.state, "pids", describe_pids(job),
+        "waiting_for", gt_json_text(*why.text ? why.text : NULL), "waiting_behind",
+        gt_json_optional(why.behind ? why.behind->core.id : 0), "command",
+        gt_json_string(record, "command", NULL), "command_ended", orphaned, "supervisor_pid",
+        gt_json_optional(job->supervisor_watch.event ? (uint64_t)job->supervisor_watch.pid : 0),
+        "parent", gt_json_optional(job->core.parent ? job->core.parent->id : 0), "submitted",
+        json_object_get(record, "submitted"), "started", json_object_get(record, "started"),
+        "flags", describe_flags(job), "unmanaged", job->unmanaged, "held_time",
+        gt_json_seconds(job->held_time));
+    add_usage(description, job);
+    return description;
+}
+
+json_t *gt_status_describe(struct daemon *daemon)
+{
+    const struct gt_policy *policy = &daemon->policy;
+    json_t *devices = json_array();
+    json_t *jobs = json_array();
+    json_int_t cpus_reserved = 0;
+    gt_bytes ram_reserved = 0;
+    for (gt_device_index i = 0; i < policy->device_count; i++) {
+        json_array_append_new(devices, describe_device(daemon, i));
+    }
+    GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
+        const struct gt_needs needs = gt_job_own_needs(job);
+        cpus_reserved += job->admitted ? needs.cpus : 0;
+        ram_reserved += job->admitted ? needs.ram : 0;
+        json_array_append_new(jobs, describe_job(job_of(job)));
+    }
+    const char *config_error = daemon->config_error.text;
+    return json_pack("{s{si ss so so so so} s{si sI so so} so so}", "daemon", "pid", getpid(),
+                     "version", GT_VERSION, "folder", gt_json_text(daemon->instance->folder.text),
+                     "config", gt_json_text(daemon->instance->config.text), "config_error",
+                     gt_json_text(*config_error ? config_error : NULL), "probe_error",
+                     gt_json_text(gt_prober_error(daemon)), "machine", "cpus", policy->cpus,
+                     "cpus_reserved", cpus_reserved, "ram_reserved", bytes(ram_reserved), "ram",
+                     bytes(policy->ram), "devices", devices, "jobs", jobs);
+}

@@ -1,0 +1,25 @@
+/*
+ * What gputurn-probe writes to standard output.
+ *
+ *   gputurn-probe                          a gt_device_info for each device, and then it ends
+ *   gputurn-probe --memory (ID ADDRESS)... sweeps of gt_memory_sample, until nobody reads them
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define GT_PROBE_PROGRAM "gputurn-probe"
+#define GT_PROBE_MEMORY "--memory"
+
+enum gt_sample_kind {
+    GT_SAMPLE_DEVICE,  /* all that is in use on it */
+    GT_SAMPLE_PROCESS, /* what one process has on it */
+    GT_SAMPLE_END,
+};
+
+struct gt_memory_sample {
+    uint16_t kind;
+    uint16_t device; /* its position among the arguments */
+    int32_t pid;
+    uint64_t bytes;
+};

@@ -1,0 +1,8 @@
+history = declare_dependency(
+  dependencies: [os, json, sqlite],
+  link_with: static_library(
+    'history',
+    files('database.c', 'writer.c'),
+    dependencies: [os, json, sqlite],
+  ),
+)
