@@ -6,3 +6,15 @@ enum gt_exit {
     GT_EXIT_FAILURE = 1,
     GT_EXIT_USAGE = 2,
 };
+
+int gt_command_run(int argc, char *argv[]);
+int gt_command_status(int argc, char *argv[]);
+int gt_command_devices(int argc, char *argv[]);
+int gt_command_log(int argc, char *argv[]);
+int gt_command_history(int argc, char *argv[]);
+int gt_command_set(int argc, char *argv[]);
+int gt_command_pause(int argc, char *argv[]);
+int gt_command_resume(int argc, char *argv[]);
+int gt_command_cancel(int argc, char *argv[]);
+int gt_command_daemon(int argc, char *argv[]);
+int gt_command_stop(int argc, char *argv[]);

@@ -13,6 +13,17 @@ static const struct command {
     int (*run)(int argc, char *argv[]);
     const char *summary;
 } commands[] = {
+    {"run", gt_command_run, "run a command as a job that takes turns on the GPUs"},
+    {"status", gt_command_status, "show who holds what, and who waits"},
+    {"devices", gt_command_devices, "list the devices"},
+    {"log", gt_command_log, "show each wait, and who held the device meanwhile"},
+    {"history", gt_command_history, "list past jobs, declared against measured"},
+    {"set", gt_command_set, "change a job's priority"},
+    {"pause", gt_command_pause, "hold a job's GPU work"},
+    {"resume", gt_command_resume, "let a paused job go on"},
+    {"cancel", gt_command_cancel, "end a job and all its processes"},
+    {"daemon", gt_command_daemon, "run the daemon in the foreground"},
+    {"stop", gt_command_stop, "stop the daemon; jobs go on"},
     {"help", command_help, "show this list"},
 };
 

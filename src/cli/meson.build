@@ -1,10 +1,20 @@
 gputurn = executable(
   'gputurn',
   files(
+    'change.c',
+    'daemon.c',
+    'devices.c',
+    'history.c',
+    'log.c',
     'main.c',
     'output.c',
+    'past.c',
+    'report.c',
+    'run.c',
+    'status.c',
+    'table.c',
     'usage.c',
   ),
-  dependencies: [os, jansson],
+  dependencies: [control, daemon, history, runner],
   install: true,
 )

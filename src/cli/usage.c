@@ -39,3 +39,11 @@ int gt_next_option(int argc, char *argv[], const struct option options[], enum g
     }
     return result;
 }
+
+bool gt_no_more_operands(int argc, char *argv[])
+{
+    if (optind < argc) {
+        gt_warn("unexpected '%s'. See 'gputurn %s --help'.", argv[optind], argv[0]);
+    }
+    return optind == argc;
+}

@@ -21,3 +21,6 @@ enum gt_operands {
 /* getopt_long with -h, and with errors that name the nearest valid option. */
 int gt_next_option(int argc, char *argv[], const struct option options[],
                    enum gt_operands operands);
+
+/* After the options and the expected operands. Explains if there is more. */
+bool gt_no_more_operands(int argc, char *argv[]);

@@ -1,0 +1,118 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/past.h"
+
+static const struct gt_report_syntax syntax = {
+    .help = "Usage: gputurn log [JOB] [--limit N] [--json]\n\n"
+            "Shows what happened, oldest first: each wait, and who held the device meanwhile.\n"
+            "JOB is an id or a name. It shows the last 1000 lines; --limit 0 shows all.\n",
+    .takes_job = true,
+    .default_limit = 1000,
+};
+
+static const char query[] =
+    "SELECT * FROM (SELECT * FROM events WHERE :job IS NULL "
+    "OR " GT_JOB_MATCHES("job", "name") " OR " GT_JOB_MATCHES(
+        "holder_job", "holder_name") " ORDER BY id DESC LIMIT :limit) ORDER BY time, id";
+
+struct party {
+    char text[512];
+};
+
+/* The job, process, thread and kernel in the columns that start with `prefix`. */
+static struct party describe_party(const json_t *event, const char *prefix)
+{
+    enum {
+        JOB,
+        NAME,
+        PID,
+        THREAD,
+        THREAD_NAME,
+        KERNEL,
+        COLUMNS
+    };
+    static const char *const columns[COLUMNS] = {"job",    "name",        "pid",
+                                                 "thread", "thread_name", "kernel"};
+    char keys[COLUMNS][32];
+    for (size_t i = 0; i < COLUMNS; i++) {
+        gt_format(keys[i], sizeof keys[i], "%s%s", prefix, columns[i]);
+    }
+    struct party party = {""};
+    if (!gt_json_has(event, keys[JOB])) {
+        return party;
+    }
+    gt_format(party.text, sizeof party.text, "job %" PRIu64 " (%s", gt_json_count(event, keys[JOB]),
+              gt_json_string(event, keys[NAME], ""));
+    if (gt_json_has(event, keys[PID])) {
+        gt_append(party.text, sizeof party.text, ", pid %" PRIu64, gt_json_count(event, keys[PID]));
+    }
+    if (gt_json_has(event, keys[THREAD])) {
+        gt_append(party.text, sizeof party.text, ", thread %" PRIu64 " '%s', %s",
+                  gt_json_count(event, keys[THREAD]), gt_json_string(event, keys[THREAD_NAME], ""),
+                  gt_json_string(event, keys[KERNEL], ""));
+    }
+    gt_append(party.text, sizeof party.text, ")");
+    return party;
+}
+
+static void describe_event(const json_t *event, char *out, size_t size)
+{
+    const char *kind = gt_json_string(event, "kind", "");
+    const char *device = gt_json_string(event, "device", "");
+    const struct gt_quantity length = gt_duration_text(gt_json_duration(event, "length"));
+    const struct gt_quantity bytes = gt_size_text(gt_json_count(event, "bytes"));
+    const char *amount = gt_json_has(event, "bytes") ? bytes.text : "its evicted memory";
+    const struct party holder = describe_party(event, "holder_");
+    *out = '\0';
+    if (strcmp(kind, "held") == 0) {
+        gt_format(out, size, "waited %s while %s held %s", length.text, holder.text, device);
+    } else if (strcmp(kind, "drain") == 0) {
+        gt_format(out, size, "shared %s for %s with work that %s had begun", device, length.text,
+                  holder.text);
+    } else if (strcmp(kind, "waited-memory") == 0) {
+        gt_format(out, size, "waited %s for %s on %s%s%s", length.text, amount, device,
+                  *holder.text ? ", behind " : "", holder.text);
+    } else if (strcmp(kind, "refused") == 0) {
+        gt_format(out, size, "was refused %s on %s", amount, device);
+    } else if (strcmp(kind, "evicted") == 0) {
+        gt_format(out, size, "moved %s off %s in %s%s%s", amount, device, length.text,
+                  *holder.text ? ", for " : "", holder.text);
+    } else if (strcmp(kind, "queued") == 0) {
+        gt_format(out, size, "waits for %s", gt_json_string(event, "detail", ""));
+        return;
+    } else if (gt_json_has(event, "length")) {
+        gt_format(out, size, "after %s", length.text);
+    }
+    if (gt_json_has(event, "detail")) {
+        gt_append(out, size, "%s%s", *out ? ": " : "", gt_json_string(event, "detail", ""));
+    }
+}
+
+int gt_command_log(int argc, char *argv[])
+{
+    struct gt_report_options options;
+    int exit_status = GT_EXIT_OK;
+    if (!gt_parse_report_options(argc, argv, &syntax, &options, &exit_status)) {
+        return exit_status;
+    }
+    json_auto_t *events = gt_read_past(query, &options);
+    if (events && options.json) {
+        json_auto_t *document = json_pack("{sO}", "events", events);
+        gt_print_json(document);
+        return GT_EXIT_OK;
+    }
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        const json_t *event = json_array_get(events, i);
+        const struct party subject = describe_party(event, "");
+        char text[2048];
+        describe_event(event, text, sizeof text);
+        gt_print_line("%s  %-14s %s%s%s", gt_time_text(event, "time", true).text,
+                      gt_json_string(event, "kind", ""), subject.text, *subject.text ? " " : "",
+                      text);
+    }
+    return events ? GT_EXIT_OK : GT_EXIT_FAILURE;
+}

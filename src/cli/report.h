@@ -1,0 +1,21 @@
+/* The options that the commands which only report have in common. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct gt_report_syntax {
+    const char *help;
+    bool takes_job;
+    uint64_t default_limit; /* 0 if it takes no --limit */
+};
+
+struct gt_report_options {
+    bool json;
+    const char *job; /* or NULL */
+    uint64_t limit;  /* 0 for all */
+};
+
+/* False if the command is to end at once, with *status. */
+bool gt_parse_report_options(int argc, char *argv[], const struct gt_report_syntax *syntax,
+                             struct gt_report_options *options, int *status);

@@ -1,0 +1,188 @@
+#include "runner/run.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/usage.h"
+
+#define LONGEST_NAME 127
+#define LONGEST_CLASS 63
+#define MOST_CPUS 65536
+
+static const char help[] =
+    "Usage: gputurn run [options] [--] COMMAND...\n"
+    "\n"
+    "Runs COMMAND as a job that takes turns on the GPUs, and exits as it did.\n"
+    "\n"
+    "  --priority P     low, normal (the default), high or urgent\n"
+    "  --name NAME      what to call the job; the default is the command's name\n"
+    "  --class CLASS    a class of gputurn.conf, for its limits and defaults\n"
+    "  --gpu-mem SIZE   reserve this much on each of its devices, and allow no more\n"
+    "  --gpus N         give it the N devices that suit best, and hide the others\n"
+    "  --device ID      give it this device; may be repeated\n"
+    "  --cpus N         wait until N processors are not promised to other jobs\n"
+    "  --ram SIZE       likewise for host memory\n"
+    "  --wait DURATION  wait no longer than this to start, or for one allocation\n"
+    "  --on-full MODE   when others hold the memory that an allocation needs: wait\n"
+    "                   (the default), fail, or retry (fail once, then wait)\n"
+    "  --quiet          print nothing but errors\n"
+    "\n"
+    "SIZE is like 512M or 8G, and DURATION like 250ms, 30s or 5m.\n"
+    "Exit status: 124 if it waited too long, 125 if gputurn failed, 126 if COMMAND\n"
+    "cannot be executed, 127 if it was not found, and otherwise COMMAND's.\n";
+
+enum run_option {
+    OPTION_PRIORITY = GT_FIRST_LONG_OPTION,
+    OPTION_NAME,
+    OPTION_CLASS,
+    OPTION_GPU_MEMORY,
+    OPTION_GPUS,
+    OPTION_DEVICE,
+    OPTION_CPUS,
+    OPTION_RAM,
+    OPTION_WAIT,
+    OPTION_ON_FULL,
+    OPTION_QUIET,
+};
+
+static const struct option known[] = {
+    {"priority", required_argument, NULL, OPTION_PRIORITY},
+    {"name", required_argument, NULL, OPTION_NAME},
+    {"class", required_argument, NULL, OPTION_CLASS},
+    {"gpu-mem", required_argument, NULL, OPTION_GPU_MEMORY},
+    {"gpus", required_argument, NULL, OPTION_GPUS},
+    {"device", required_argument, NULL, OPTION_DEVICE},
+    {"cpus", required_argument, NULL, OPTION_CPUS},
+    {"ram", required_argument, NULL, OPTION_RAM},
+    {"wait", required_argument, NULL, OPTION_WAIT},
+    {"on-full", required_argument, NULL, OPTION_ON_FULL},
+    {"quiet", no_argument, NULL, OPTION_QUIET},
+    {"help", no_argument, NULL, GT_OPTION_HELP},
+    {0},
+};
+
+static bool take_name(const char *text, size_t longest, const char **name, struct gt_error *error)
+{
+    *name = text;
+    return (*text && strlen(text) <= longest) ||
+           gt_fail(error, "it must have 1 to %zu bytes", longest);
+}
+
+static bool take_on_full(const char *text, const char **mode, struct gt_error *error)
+{
+    static const char *const modes[] = {"wait", "retry", "fail"};
+    *mode = gt_nearest(text, modes, GT_COUNT(modes));
+    return strcasecmp(text, *mode) == 0 ||
+           gt_fail(error, "'%s' is not wait, retry or fail; did you mean '%s'?", text, *mode);
+}
+
+static bool take_size(const char *text, struct gt_declared *size, struct gt_error *error)
+{
+    return (size->given = gt_parse_size(text, &size->value, error));
+}
+
+static bool take_count(const char *text, uint64_t most, struct gt_declared *count,
+                       struct gt_error *error)
+{
+    return (count->given = gt_parse_count(text, most, &count->value, error));
+}
+
+static bool take_option(enum run_option option, const char *text, struct gt_run_options *options,
+                        struct gt_error *error)
+{
+    enum gt_priority priority = GT_PRIORITY_NORMAL;
+    switch (option) {
+    case OPTION_PRIORITY:
+        options->priority = text;
+        return gt_parse_priority(text, &priority, error);
+    case OPTION_NAME:
+        return take_name(text, LONGEST_NAME, &options->name, error);
+    case OPTION_CLASS:
+        return take_name(text, LONGEST_CLASS, &options->class_name, error);
+    case OPTION_GPU_MEMORY:
+        return take_size(text, &options->gpu_memory, error);
+    case OPTION_GPUS:
+        return take_count(text, GT_MOST_NAMED_DEVICES, &options->gpus, error);
+    case OPTION_DEVICE:
+        if (options->device_count == GT_MOST_NAMED_DEVICES) {
+            return gt_fail(error, "it may be given at most %d times", GT_MOST_NAMED_DEVICES);
+        }
+        return take_name(text, LONGEST_CLASS, &options->devices[options->device_count++], error);
+    case OPTION_CPUS:
+        return take_count(text, MOST_CPUS, &options->cpus, error);
+    case OPTION_RAM:
+        return take_size(text, &options->ram, error);
+    case OPTION_WAIT:
+        return gt_parse_duration(text, &options->wait, error);
+    case OPTION_ON_FULL:
+        return take_on_full(text, &options->on_full, error);
+    case OPTION_QUIET:
+        options->quiet = true;
+        break;
+    }
+    return true;
+}
+
+static const char *name_of(int option)
+{
+    const struct option *entry = known;
+    while (entry->val != option) {
+        entry++;
+    }
+    return entry->name;
+}
+
+static int parse_and_run(int argc, char *argv[])
+{
+    struct gt_run_options options = {.wait = GT_NEVER};
+    struct gt_error error;
+    for (int option;
+         (option = gt_next_option(argc, argv, known, GT_OPERANDS_END_OPTIONS)) != GT_OPTIONS_END;) {
+        if (option == GT_OPTION_HELP) {
+            fputs(help, stdout);
+            return GT_EXIT_OK;
+        }
+        if (option == GT_OPTION_WRONG) {
+            return GT_RUN_FAILED;
+        }
+        if (!take_option((enum run_option)option, optarg, &options, &error)) {
+            gt_warn("--%s: %s", name_of(option), error.text);
+            return GT_RUN_FAILED;
+        }
+    }
+    if (optind == argc) {
+        gt_warn("there is no command to run; write: gputurn run [options] -- COMMAND...");
+        return GT_RUN_FAILED;
+    }
+    if (options.gpus.given && options.gpus.value == 0 &&
+        (options.gpu_memory.value || options.device_count)) {
+        gt_warn("--gpus 0 contradicts --gpu-mem and --device; leave one out");
+        return GT_RUN_FAILED;
+    }
+    options.command = argv + optind;
+    return gt_run(&options);
+}
+
+int gt_command_run(int argc, char *argv[])
+{
+    /* A copy, since the supervisor writes its title over the arguments. */
+    char **copy = calloc((size_t)argc + 1, sizeof *copy);
+    int copied = 0;
+    while (copy && copied < argc && (copy[copied] = strdup(argv[copied]))) {
+        copied++;
+    }
+    int status = GT_RUN_FAILED;
+    if (copied == argc) {
+        status = parse_and_run(argc, copy);
+    } else {
+        gt_warn("out of memory");
+    }
+    while (copied > 0) {
+        free(copy[--copied]);
+    }
+    free(copy);
+    return status;
+}

@@ -1,0 +1,86 @@
+#include "cli/table.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "json/json.h"
+
+#define MOST_COLUMNS 16
+
+void gt_table_row(struct gt_text_table *table)
+{
+    json_array_append_new(table->rows, json_array());
+}
+
+void gt_table_cell(struct gt_text_table *table, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    char escaped[GT_ESCAPED_SIZE(sizeof text)];
+    json_array_append_new(json_array_get(table->rows, json_array_size(table->rows) - 1),
+                          json_string(gt_escape(escaped, sizeof escaped, text)));
+}
+
+void gt_table_size(struct gt_text_table *table, const json_t *object, const char *key)
+{
+    const struct gt_quantity size = gt_size_text(gt_json_count(object, key));
+    gt_table_cell(table, "%s", gt_json_has(object, key) ? size.text : "-");
+}
+
+void gt_table_duration(struct gt_text_table *table, const json_t *object, const char *key)
+{
+    const gt_nanos duration = gt_json_duration(object, key);
+    const struct gt_quantity text = gt_duration_text(duration);
+    gt_table_cell(table, "%s", duration > 0 ? text.text : "-");
+}
+
+struct gt_text_table gt_table_new(const char *headings)
+{
+    struct gt_text_table table = {json_array()};
+    gt_table_row(&table);
+    for (const char *at = headings; *at; at += *at == '\t') {
+        const size_t length = strcspn(at, "\t");
+        gt_table_cell(&table, "%.*s", (int)length, at);
+        at += length;
+    }
+    return table;
+}
+
+static int width_of(const json_t *cell)
+{
+    int width = 0;
+    for (const char *at = json_string_value(cell); *at; at++) {
+        width += (*at & 0xc0) != 0x80;
+    }
+    return width;
+}
+
+void gt_table_print(struct gt_text_table *table)
+{
+    int widths[MOST_COLUMNS] = {0};
+    for (size_t i = 0; i < json_array_size(table->rows); i++) {
+        const json_t *row = json_array_get(table->rows, i);
+        for (size_t j = 0; j < GT_MIN(json_array_size(row), MOST_COLUMNS); j++) {
+            widths[j] = GT_MAX(widths[j], width_of(json_array_get(row, j)));
+        }
+    }
+    for (size_t i = 0; i < json_array_size(table->rows); i++) {
+        const json_t *row = json_array_get(table->rows, i);
+        int gap = 0;
+        for (size_t j = 0; j < GT_MIN(json_array_size(row), MOST_COLUMNS); j++) {
+            const json_t *cell = json_array_get(row, j);
+            if (width_of(cell) > 0) {
+                printf("%*s%s", gap, "", json_string_value(cell));
+                gap = 0;
+            }
+            gap += widths[j] - width_of(cell) + 2;
+        }
+        putchar('\n');
+    }
+    json_decref(table->rows);
+}

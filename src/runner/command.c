@@ -1,0 +1,120 @@
+#include "runner/command.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "device/opencl_vendors.h"
+#include "wire/environment.h"
+#include "wire/frames.h"
+
+/*
+ * First in the list: that is next to the driver, so other layers see only the program's calls; and
+ * ocl-icd cuts the variable at its first colon, so that is all that a program's children inherit.
+ */
+static void put_first(const char *variable, const char *library)
+{
+    const char *others = getenv(variable);
+    others = others ? others : "";
+    const size_t first = strcspn(others, ":");
+    const size_t name = strlen(GT_OPENCL_SHIM);
+    if (first >= name && strncmp(others + first - name, GT_OPENCL_SHIM, name) == 0) {
+        others += first + (others[first] == ':'); /* from the job around this one */
+    }
+    char *list = NULL;
+    if (asprintf(&list, "%s%s%s", library, *others ? ":" : "", others) >= 0) {
+        setenv(variable, list, 1);
+        free(list);
+    }
+}
+
+static void set_number(const char *variable, uint64_t number)
+{
+    char text[24];
+    gt_format(text, sizeof text, "%" PRIu64, number);
+    setenv(variable, text, 1);
+}
+
+bool gt_child_prepare(const struct gt_session *session, struct gt_error *error)
+{
+    const struct gt_run_options *options = session->options;
+    struct gt_path shim;
+    if (!gt_find_helper("shim/opencl", GT_OPENCL_SHIM, &shim, error)) {
+        return false;
+    }
+    if (strchr(shim.text, ':')) {
+        return gt_fail(error,
+                       "OpenCL loaders cannot load %s; install gputurn under a path with no colon",
+                       shim.text);
+    }
+    put_first("OPENCL_LAYERS", shim.text);
+    put_first("OCL_ICD_FILENAMES", shim.text);
+    setenv(GT_ENV_SOCKET, session->instance.socket.text, 1);
+    setenv(GT_ENV_TOKEN, session->token, 1);
+    if (session->instance.kind == GT_INSTANCE_PRIVATE) {
+        setenv("GPUTURN_DIR", session->instance.folder.text, 1);
+    }
+    if (session->id > 0) {
+        set_number(GT_ENV_JOB, session->id);
+    } else {
+        unsetenv(GT_ENV_JOB);
+    }
+    if (options->on_full) {
+        setenv(GT_ENV_ON_FULL, options->on_full, 1);
+    }
+    if (options->wait != GT_NEVER) {
+        set_number(GT_ENV_WAIT, (uint64_t)(options->wait / GT_MICROSECOND));
+    }
+    return true;
+}
+
+void gt_child_place(const json_t *devices)
+{
+    char caps[GT_MOST_NAMED_DEVICES * (GT_DEVICE_ID_SIZE + 24)] = "";
+    char cuda[GT_MOST_NAMED_DEVICES * GT_DEVICE_ID_SIZE] = "";
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        const json_t *device = json_array_get(devices, i);
+        const char *id = gt_json_string(device, "id", "");
+        gt_append(caps, sizeof caps, "%s%s=%" PRIu64, *caps ? "," : "", id,
+                  gt_json_count(device, "cap"));
+        if (gt_json_flag(device, "cuda")) {
+            gt_append(cuda, sizeof cuda, "%s%s", *cuda ? "," : "", id);
+        }
+    }
+    if (*caps) {
+        setenv(GT_ENV_DEVICES, caps, 1);
+    }
+    if (*cuda) {
+        setenv("CUDA_VISIBLE_DEVICES", cuda, 1);
+    }
+}
+
+static const char *advice_for(int cause, const char *program)
+{
+    if (cause == ENOENT && access(program, F_OK) == 0) {
+        return strchr(program, '/') ? "; its interpreter is missing (see its first line)"
+                                    : "; for the one in this folder, put ./ before its name";
+    }
+    return cause == ENOENT   ? "; check its name, and PATH"
+           : cause == EACCES ? "; it must be a file with execute permission"
+                             : "";
+}
+
+pid_t gt_child_start(char *const command[], const struct gt_inherited *inherited)
+{
+    const pid_t pid = fork();
+    if (pid == 0) {
+        sigaction(SIGCHLD, &inherited->on_child, NULL);
+        sigprocmask(SIG_SETMASK, &inherited->mask, NULL);
+        execvp(command[0], command);
+        const int cause = errno;
+        gt_warn("cannot run '%s': %s%s", command[0], strerror(cause),
+                advice_for(cause, command[0]));
+        _exit(cause == ENOENT ? GT_RUN_NOT_FOUND : GT_RUN_CANNOT_EXECUTE);
+    }
+    return pid;
+}

@@ -1,0 +1,8 @@
+runner = declare_dependency(
+  dependencies: control,
+  link_with: static_library(
+    'runner',
+    files('command.c', 'front.c', 'lookout.c', 'session.c', 'signals.c', 'supervisor.c', 'tree.c'),
+    dependencies: [control, opencl_devices],
+  ),
+)

@@ -1,0 +1,49 @@
+/*
+ * `gputurn run` is three processes:
+ *
+ *   the front       is the one that was started. It stands in for the command towards the caller:
+ *                   it passes signals on, stops when the command does, and exits as it did.
+ *   the supervisor  talks to the daemon, and is the ancestor of the whole job. It outlives the
+ *                   front for as long as the command has left descendants behind.
+ *   the command     has the caller's descriptors, terminal, process group and signal settings.
+ */
+#pragma once
+
+#include "base/priority.h"
+#include "base/units.h"
+
+#define GT_MOST_NAMED_DEVICES 64
+
+/* As for timeout(1). */
+enum gt_run_exit {
+    GT_RUN_LIMIT_REACHED = 124,
+    GT_RUN_FAILED = 125,
+    GT_RUN_CANNOT_EXECUTE = 126,
+    GT_RUN_NOT_FOUND = 127,
+};
+
+/* A number that a flag may give. */
+struct gt_declared {
+    bool given;
+    uint64_t value;
+};
+
+/* Its strings must not lie in the process's own arguments, which the supervisor writes over. */
+struct gt_run_options {
+    char **command;
+    const char *name; /* this and the next three may be NULL */
+    const char *class_name;
+    const char *priority;
+    const char *on_full;
+    struct gt_declared gpu_memory;
+    struct gt_declared gpus;
+    struct gt_declared cpus;
+    struct gt_declared ram;
+    const char *devices[GT_MOST_NAMED_DEVICES];
+    size_t device_count;
+    gt_nanos wait; /* GT_NEVER for no limit */
+    bool quiet;
+};
+
+/* Returns the exit status, unless the command died of a signal: then so does this process. */
+int gt_run(const struct gt_run_options *options);

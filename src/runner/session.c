@@ -1,0 +1,157 @@
+#include "runner/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/text.h"
+#include "os/clock.h"
+#include "wire/environment.h"
+
+#define FIRST_BACKOFF (20 * GT_MILLISECOND)
+#define LONGEST_BACKOFF (5 * GT_SECOND)
+#define SUCCESSOR_POLL (250 * GT_MILLISECOND)
+#define STEADY                                                                          \
+    (200 * GT_MILLISECOND)   /* a daemon that lasted this long is not crashing on start \
+                              */
+#define LONGEST_COMMAND 8192 /* for classes, learning and display */
+
+static bool make_token(char token[GT_TOKEN_SIZE], struct gt_error *error)
+{
+    unsigned char bytes[(GT_TOKEN_SIZE - 1) / 2];
+    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes) {
+        return gt_fail_errno(error, "cannot get random bytes");
+    }
+    *token = '\0';
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        gt_append(token, GT_TOKEN_SIZE, "%02x", bytes[i]);
+    }
+    return true;
+}
+
+static json_t *command_line(char *const command[])
+{
+    char line[LONGEST_COMMAND] = "";
+    for (size_t i = 0;
+         command[i] && gt_append(line, sizeof line, "%s%s", i ? " " : "", command[i]);) {
+        i++;
+    }
+    return gt_json_text(line);
+}
+
+static json_t *declared(struct gt_declared number)
+{
+    return number.given ? json_integer((json_int_t)number.value) : json_null();
+}
+
+static json_t *visibility_lists(void)
+{
+    static const char *const variables[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+                                            "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"};
+    json_t *lists = json_object();
+    for (size_t i = 0; i < GT_COUNT(variables); i++) {
+        json_object_set_new(lists, variables[i], gt_json_text(getenv(variables[i])));
+    }
+    return lists;
+}
+
+static json_t *describe_job(const struct gt_session *session)
+{
+    const struct gt_run_options *options = session->options;
+    json_t *devices = json_array();
+    for (size_t i = 0; i < options->device_count; i++) {
+        json_array_append_new(devices, gt_json_text(options->devices[i]));
+    }
+    return json_pack("{ss ss so so so so so so so so so so so so}", "op", "submit", "token",
+                     session->token, "parent", gt_json_text(getenv(GT_ENV_TOKEN)), "name",
+                     gt_json_text(options->name ? options->name : gt_basename(options->command[0])),
+                     "command", command_line(options->command), "class",
+                     gt_json_text(options->class_name), "priority", gt_json_text(options->priority),
+                     "gpu_memory", declared(options->gpu_memory), "gpus", declared(options->gpus),
+                     "cpus", declared(options->cpus), "ram", declared(options->ram), "devices",
+                     devices, "visible", visibility_lists(), "shards",
+                     gt_json_text(getenv("SLURM_SHARD_MEM_PER_GPU")));
+}
+
+static void schedule_retry(struct gt_session *session)
+{
+    const gt_nanos pause = session->launch == GT_LAUNCH_NEVER ? SUCCESSOR_POLL : session->backoff;
+    session->retry_at = gt_now() + pause;
+    session->backoff = GT_MIN(GT_MAX(2 * session->backoff, FIRST_BACKOFF), LONGEST_BACKOFF);
+}
+
+static enum gt_contact submit(struct gt_session *session, struct gt_error *error)
+{
+    const enum gt_contact contact =
+        gt_daemon_contact(&session->channel, &session->instance, session->launch, error);
+    if (contact != GT_CONTACT_MADE) {
+        schedule_retry(session);
+        return contact;
+    }
+    session->retry_at = GT_NEVER;
+    session->connected_at = gt_now();
+    session->launch = GT_LAUNCH_IF_ABSENT;
+    json_object_set_new(session->submission, "running", json_boolean(session->started));
+    json_t *const story[] = {session->submission, session->started, session->exited};
+    for (size_t i = 0; i < GT_COUNT(story) && story[i]; i++) {
+        gt_session_send(session, json_incref(story[i]));
+    }
+    return contact;
+}
+
+bool gt_session_open(struct gt_session *session, const struct gt_run_options *options,
+                     struct gt_error *error)
+{
+    *session = (struct gt_session){
+        .options = options, .channel = GT_CHANNEL_CLOSED, .launch = GT_LAUNCH_IF_ABSENT};
+    if (!gt_instance_find(&session->instance, error) || !make_token(session->token, error)) {
+        return false;
+    }
+    session->submission = describe_job(session);
+    return submit(session, error) != GT_CONTACT_FAILED;
+}
+
+void gt_session_retry(struct gt_session *session)
+{
+    struct gt_error ignored;
+    submit(session, &ignored);
+}
+
+enum gt_reception gt_session_receive(struct gt_session *session, gt_nanos deadline,
+                                     json_t **message, struct gt_error *error)
+{
+    *message = NULL;
+    if (session->channel.fd < 0) {
+        return GT_NOTHING_YET;
+    }
+    const enum gt_reception reception =
+        gt_channel_receive(&session->channel, deadline, message, error);
+    if (reception == GT_HUNG_UP || reception == GT_GARBLED) {
+        gt_channel_close(&session->channel);
+        session->backoff = gt_now() - session->connected_at > STEADY ? 0 : session->backoff;
+        schedule_retry(session);
+    } else if (strcmp(gt_json_string(*message, "event", ""), "stopping") == 0) {
+        session->launch = GT_LAUNCH_NEVER;
+    } else if (gt_json_has(*message, "id")) {
+        session->id = gt_json_count(*message, "id");
+    }
+    return reception;
+}
+
+void gt_session_send(struct gt_session *session, json_t *message)
+{
+    gt_channel_send(&session->channel, message);
+}
+
+void gt_session_report(struct gt_session *session, json_t **slot, json_t *message)
+{
+    json_decref(*slot);
+    *slot = message;
+    gt_session_send(session, json_incref(message));
+}
+
+void gt_session_note(struct gt_session *session, const char *kind, const char *text)
+{
+    gt_session_send(
+        session, json_pack("{ss ss so}", "op", "note", "kind", kind, "text", gt_json_text(text)));
+}

@@ -1,0 +1,40 @@
+/* A job's standing with the daemon, kept up across the daemon's deaths. */
+#pragma once
+
+#include "control/launch.h"
+#include "runner/run.h"
+#include "wire/frames.h"
+
+struct gt_session {
+    const struct gt_run_options *options;
+    struct gt_instance instance;
+    char token[GT_TOKEN_SIZE];
+    uint64_t id; /* 0 until the daemon has said */
+    struct gt_channel channel;
+    json_t *submission;
+    json_t *started; /* what a new daemon must be told again; NULL until it is so */
+    json_t *exited;
+    enum gt_launch launch;
+    gt_nanos connected_at;
+    gt_nanos retry_at; /* GT_NEVER while connected */
+    gt_nanos backoff;
+};
+
+/* Submits the job. Fails only if there can be no daemon; one that is stalled is tried again. */
+bool gt_session_open(struct gt_session *session, const struct gt_run_options *options,
+                     struct gt_error *error);
+
+/* When `retry_at` has come. */
+void gt_session_retry(struct gt_session *session);
+
+/* The next message, if one has come by `deadline`. Notices a lost connection, and sets `retry_at`.
+ */
+enum gt_reception gt_session_receive(struct gt_session *session, gt_nanos deadline,
+                                     json_t **message, struct gt_error *error);
+
+/* Each takes `message` over. */
+void gt_session_send(struct gt_session *session, json_t *message);
+void gt_session_report(struct gt_session *session, json_t **slot, json_t *message);
+
+/* Adds a line of this kind to the job's log. */
+void gt_session_note(struct gt_session *session, const char *kind, const char *text);

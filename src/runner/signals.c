@@ -1,0 +1,38 @@
+#include "runner/signals.h"
+
+#include <unistd.h>
+
+#include "os/clock.h"
+
+#define ECHO_PATIENCE GT_SECOND
+
+void gt_signals_remember(struct gt_signal_memory *memory, int number, pid_t sender)
+{
+    memory->seen[number].sender = sender;
+    memory->seen[number].until = gt_now() + ECHO_PATIENCE;
+}
+
+void gt_signals_pass_on(struct gt_signal_memory *memory, const struct gt_relay *message,
+                        pid_t command)
+{
+    const int number = message->value;
+    const bool went_to_group =
+        memory->seen[number].sender == message->pid && gt_now() < memory->seen[number].until;
+    memory->seen[number].until = 0;
+    if (!went_to_group || getpgid(command) != getpgrp()) {
+        kill(command, number);
+    }
+}
+
+bool gt_signal_is_fatal(int number, const struct gt_inherited *inherited)
+{
+    static const int harmless[] = {SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
+    for (size_t i = 0; i < GT_COUNT(harmless); i++) {
+        if (number == harmless[i]) {
+            return false;
+        }
+    }
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN &&
+           !sigismember(&inherited->mask, number);
+}

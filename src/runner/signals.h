@@ -1,0 +1,23 @@
+/*
+ * Gets each signal to the command once. The terminal and `kill -PGID` signal the whole group, the
+ * command included; `kill PID` reaches the front alone. The supervisor is in the group too, so it
+ * can tell the two apart: it passes on what the front got and it did not.
+ */
+#pragma once
+
+#include "base/units.h"
+#include "runner/relay.h"
+
+struct gt_signal_memory {
+    struct {
+        pid_t sender;
+        gt_nanos until;
+    } seen[NSIG];
+};
+
+void gt_signals_remember(struct gt_signal_memory *memory, int number, pid_t sender);
+void gt_signals_pass_on(struct gt_signal_memory *memory, const struct gt_relay *message,
+                        pid_t command);
+
+/* Whether it would end a command that had just started with the caller's settings. */
+bool gt_signal_is_fatal(int number, const struct gt_inherited *inherited);

@@ -1,0 +1,10 @@
+/* The processes of the job: the calling supervisor's descendants. */
+#pragma once
+
+#include "os/process.h"
+
+/* Without a daemon that was started from inside the job. Empty if /proc cannot be read. */
+struct gt_process_list gt_tree_list(void);
+
+/* Signals every one, and wakes those that are stopped. */
+void gt_tree_signal(int signal_number);
