@@ -22,6 +22,8 @@ static const struct command {
     {"pause", gt_command_pause, "hold a job's GPU work"},
     {"resume", gt_command_resume, "let a paused job go on"},
     {"cancel", gt_command_cancel, "end a job and all its processes"},
+    {"why", gt_command_why, "say what a job or process is waiting for"},
+    {"doctor", gt_command_doctor, "check for the known causes of hangs"},
     {"daemon", gt_command_daemon, "run the daemon in the foreground"},
     {"stop", gt_command_stop, "stop the daemon; jobs go on"},
     {"help", command_help, "show this list"},

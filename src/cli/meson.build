@@ -4,6 +4,7 @@ gputurn = executable(
     'change.c',
     'daemon.c',
     'devices.c',
+    'doctor.c',
     'history.c',
     'log.c',
     'main.c',
@@ -14,7 +15,8 @@ gputurn = executable(
     'status.c',
     'table.c',
     'usage.c',
+    'why.c',
   ),
-  dependencies: [control, daemon, history, runner],
+  dependencies: [control, daemon, doctor, history, inspect, runner],
   install: true,
 )

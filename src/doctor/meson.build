@@ -1,0 +1,16 @@
+doctor = declare_dependency(
+  dependencies: [inspect, opencl_devices, dl],
+  link_with: static_library(
+    'doctor',
+    files(
+      'check_folders.c',
+      'check_machine.c',
+      'check_process.c',
+      'checks.c',
+      'drivers.c',
+      'repair.c',
+      'surroundings.c',
+    ),
+    dependencies: [inspect, opencl_devices],
+  ),
+)

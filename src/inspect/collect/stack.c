@@ -1,0 +1,85 @@
+#include "inspect/collect/stack.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "inspect/collect/registers.h"
+#include "os/file.h"
+#include "os/install.h"
+
+/* A file that holds the thread's snapshot, or -1. */
+static int store_snapshot(const struct gt_thread_facts *thread)
+{
+    struct gt_snapshot *taken = thread->snapshot ? NULL : calloc(1, sizeof *taken);
+    const struct gt_snapshot *snapshot =
+        taken && gt_take_sleeping_snapshot(thread, taken) ? taken : thread->snapshot;
+    GT_AUTO_CLOSE int fd = memfd_create("snapshot", MFD_CLOEXEC);
+    const bool stored = snapshot && snapshot->stack_size > 0 &&
+                        pwrite(fd, snapshot, sizeof *snapshot, 0) == sizeof *snapshot;
+    free(taken);
+    return stored ? gt_take_fd(&fd) : -1;
+}
+
+static pid_t start_helper(char *path, int input, int output)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    /* No environment: DEBUGINFOD_URLS would send libdw to the network. */
+    char *const environment[] = {NULL};
+    pid_t pid = -1;
+    errno = posix_spawn(&pid, path, &actions, NULL, (char *[]){path, NULL}, environment);
+    const bool started = errno == 0;
+    posix_spawn_file_actions_destroy(&actions);
+    return started ? pid : -1;
+}
+
+static void read_frames(int fd, gt_nanos deadline, struct gt_stack *stack)
+{
+    /* Each frame is one write, and smaller than PIPE_BUF, so it arrives whole. */
+    while (stack->count < GT_COUNT(stack->frames) && gt_await_fd(fd, POLLIN, deadline) &&
+           read(fd, &stack->frames[stack->count], sizeof(struct gt_frame)) ==
+               sizeof(struct gt_frame)) {
+        stack->count++;
+    }
+}
+
+bool gt_read_stack(const struct gt_thread_facts *thread, gt_nanos deadline, struct gt_stack *stack,
+                   struct gt_error *error)
+{
+    stack->count = 0;
+    GT_AUTO_CLOSE int snapshot = store_snapshot(thread);
+    if (snapshot < 0) {
+        return gt_fail(error, "the thread's memory could not be read");
+    }
+    struct gt_path path;
+    if (!gt_find_helper("inspect", "gputurn-stack", &path, error)) {
+        return false;
+    }
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return gt_fail_errno(error, "cannot make a pipe");
+    }
+    GT_AUTO_CLOSE int from_helper = ends[0];
+    const pid_t helper = start_helper(path.text, snapshot, ends[1]);
+    gt_close(&ends[1]);
+    if (helper < 0) {
+        return gt_fail_errno(error, "cannot start %s", path.text);
+    }
+    read_frames(from_helper, deadline, stack);
+    /* Where SIGCHLD is ignored, an ended helper's pid is free at once: ask before signalling. */
+    if (waitpid(helper, NULL, WNOHANG) == 0) {
+        kill(helper, SIGKILL);
+        waitpid(helper, NULL, 0);
+    }
+    return stack->count > 0 || gt_fail(error, "no frame could be named in the time allowed");
+}

@@ -1,0 +1,69 @@
+#include "inspect/inspect.h"
+
+#include <sys/resource.h>
+
+#include "base/text.h"
+#include "inspect/collect/collect.h"
+#include "inspect/collect/stack.h"
+#include "inspect/rules/diagnose.h"
+#include "os/clock.h"
+
+/* Far more than it takes, unless debugging information is huge or on a stalled file server. */
+#define STACK_TIME_LIMIT (2 * GT_SECOND)
+
+bool gt_inspect(pid_t root, struct gt_inspection *inspection, struct gt_error *error)
+{
+    *inspection = (struct gt_inspection){0};
+    return gt_collect(root, &inspection->facts, error) &&
+           (gt_diagnose(&inspection->facts, &inspection->report) ||
+            gt_fail_errno(error, "cannot make a report"));
+}
+
+void gt_inspection_free(struct gt_inspection *inspection)
+{
+    gt_report_free(&inspection->report);
+    gt_facts_free(&inspection->facts);
+}
+
+void gt_inspection_add_stacks(struct gt_inspection *inspection)
+{
+    enum {
+        MOST_STACKS = 3
+    };
+    const gt_nanos deadline = gt_now() + STACK_TIME_LIMIT;
+    struct gt_report *report = &inspection->report;
+    for (size_t i = 0; i < GT_MIN(report->count, MOST_STACKS); i++) {
+        struct gt_finding *finding = &report->findings[i];
+        const struct gt_process_facts *process = gt_find_process(&inspection->facts, finding->pid);
+        const struct gt_thread_facts *thread =
+            process ? gt_find_thread(process, finding->tid) : NULL;
+        struct gt_error error;
+        if (thread && finding->wants_stack && (i == 0 || gt_is_fault(finding)) &&
+            !gt_read_stack(thread, deadline, &finding->stack, &error)) {
+            gt_notes_add(&report->unseen, "the stack of thread %d: %s", finding->tid, error.text);
+        }
+    }
+}
+
+bool gt_apply_remedy(const struct gt_inspection *inspection, const struct gt_finding *finding,
+                     struct gt_cure *cure, struct gt_error *error)
+{
+    const enum gt_resource resource = finding->remedy.resource;
+    const struct gt_resource_info *info = gt_resource_info(resource);
+    const struct gt_process_facts *seen = gt_find_process(&inspection->facts, finding->pid);
+    struct gt_process now;
+    if (!seen || !gt_process_read(finding->pid, &now) || now.start_ticks != seen->start_ticks) {
+        return gt_fail(error, "process %d ended before its limit could be raised", finding->pid);
+    }
+    struct rlimit old;
+    if (prlimit(now.pid, info->number, NULL, &old) != 0 ||
+        prlimit(now.pid, info->number, &(struct rlimit){old.rlim_max, old.rlim_max}, NULL) != 0) {
+        return gt_fail_errno(error, "only its own user or root may raise RLIMIT_%s of process %d",
+                             info->name, now.pid);
+    }
+    gt_format(cure->text, sizeof cure->text,
+              "Raised the soft limit on %s of %s (pid %d) from %s to %s.", info->noun, now.name,
+              now.pid, gt_limit_text(resource, old.rlim_cur).text,
+              gt_limit_text(resource, old.rlim_max).text);
+    return true;
+}

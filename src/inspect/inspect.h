@@ -1,0 +1,26 @@
+/* One look at a process tree, from the facts to a report, and acting on what it found. */
+#pragma once
+
+#include "base/error.h"
+#include "inspect/facts.h"
+#include "inspect/report.h"
+
+struct gt_inspection {
+    struct gt_facts facts;
+    struct gt_report report;
+};
+
+/* Free the inspection even after a failure. */
+bool gt_inspect(pid_t root, struct gt_inspection *inspection, struct gt_error *error);
+void gt_inspection_free(struct gt_inspection *inspection);
+
+/* Adds stacks to the first findings that call for one. It costs more than the rest together. */
+void gt_inspection_add_stacks(struct gt_inspection *inspection);
+
+struct gt_cure {
+    char text[256];
+};
+
+/* Raises the soft limit of a finding's `remedy` to the hard one, and describes what it did. */
+bool gt_apply_remedy(const struct gt_inspection *inspection, const struct gt_finding *finding,
+                     struct gt_cure *cure, struct gt_error *error);

@@ -1,0 +1,43 @@
+inspect = declare_dependency(
+  dependencies: [os, jansson, threads],
+  link_with: static_library(
+    'inspect',
+    files(
+      'collect/call_table.c',
+      'collect/calls.c',
+      'collect/collect.c',
+      'collect/files.c',
+      'collect/procfs.c',
+      'collect/registers.c',
+      'collect/sample.c',
+      'collect/stack.c',
+      'collect/tally.c',
+      'collect/trace.c',
+      'facts.c',
+      'inspect.c',
+      'limits.c',
+      'notes.c',
+      'render.c',
+      'report.c',
+      'rules/behaviour.c',
+      'rules/deadlock.c',
+      'rules/diagnose.c',
+      'rules/graph.c',
+      'rules/holders.c',
+      'rules/locks.c',
+      'rules/retry.c',
+      'rules/running.c',
+      'rules/waits.c',
+      'rules/words.c',
+    ),
+    dependencies: [os, jansson, threads],
+  ),
+)
+
+executable(
+  'gputurn-stack',
+  'collect/stack_helper.c',
+  dependencies: [base, dependency('libdw'), dl],
+  install: true,
+  install_dir: helper_dir,
+)
