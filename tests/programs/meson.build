@@ -1,1 +1,2 @@
 subdir('opencl')
+subdir('stuck')

@@ -1,4 +1,7 @@
 unit_tests = {
+  'checks': [doctor],
+  'diagnose': [inspect],
+  'procfs': [inspect],
   'units': [base],
 }
 

@@ -1,0 +1,96 @@
+"""Starts the programs of tests/programs/stuck, and knows when they have got stuck."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, wait_until
+
+PROGRAMS = BUILD / "tests" / "programs" / "stuck"
+STUCK = str(PROGRAMS / "stuck")
+FAULTS = {"retry-loop", "spinning", "deadlock", "stopped"}
+NVCC = shutil.which("nvcc", path=os.environ["PATH"] + ":/usr/local/cuda/bin")
+
+
+def needs(*commands):
+    missing = [command for command in commands if not shutil.which(command)]
+    if missing:
+        pytest.skip(f"{missing[0]} is not installed")
+
+
+def private_mounts():
+    """The start of a command that may mount without touching the machine's own mounts."""
+    prefix = "unshare --mount" if os.geteuid() == 0 else "unshare --mount --map-root-user"
+    trial = f"{prefix} mount -t tmpfs none /dev/shm"
+    if subprocess.run(trial, shell=True, capture_output=True, check=False).returncode != 0:
+        pytest.skip("this machine allows no private mount namespace")
+    return prefix
+
+
+def threads(pid):
+    """The state and CPU time in nanoseconds of each live thread."""
+    found = {}
+    for task in Path(f"/proc/{pid}/task").glob("*"):
+        with contextlib.suppress(OSError):
+            state = (task / "stat").read_bytes().rpartition(b")")[2].split()[0].decode()
+            found[task.name] = state, int((task / "schedstat").read_text().split()[0])
+    return found
+
+
+def settle(*pids):
+    """Waits until each thread has gone to sleep, or has run long enough to be in its loop."""
+    for pid in pids:
+        for tid, (_, start) in threads(pid).items():
+
+            def settled(pid=pid, tid=tid, start=start):
+                state, used = threads(pid).get(tid, ("Z", 0))
+                return state not in "RD" or used - start > 20e6
+
+            wait_until(settled, f"thread {tid} to settle")
+
+
+def environment(gputurn):
+    return {
+        "PATH": f"{PROGRAMS}:{os.environ['PATH']}",
+        "PYTHON": sys.executable,
+        "XDG_CACHE_HOME": str(gputurn.dir),
+    }
+
+
+def read_roles(gputurn, process, *roles):
+    """Reads "ROLE PID" lines until all of `roles` have spoken, and lets everyone settle."""
+    pids = {}
+    while not pids.keys() >= set(roles):
+        line = process.stdout.readline()
+        assert line, f"it ended early: {process.stderr and process.stderr.read()}"
+        role, pid = line.split()
+        pids[role] = int(pid)
+    settle(*gputurn.processes())
+    return pids
+
+
+def start(gputurn, script, *roles, **options):
+    """Runs a shell script three shells down. Returns the top shell, and the pids by role."""
+    path = gputurn.dir / "scenario.sh"
+    path.write_text(script + "\n")
+    nested = f"sh -c 'bash {path}; exit $?'; exit $?"
+    env = {**environment(gputurn), **options.pop("env", {})}
+    shell = gputurn.spawn("sh", "-c", nested, cwd=gputurn.dir, env=env, **options)
+    return shell, read_roles(gputurn, shell, *roles)
+
+
+def python(role, before, after):
+    """A line of shell for a Python program that announces itself between two pieces of code."""
+    return f"$PYTHON -c 'import os\n{before}\nprint(\"{role}\", os.getpid(), flush=True)\n{after}'"
+
+
+def account(finding):
+    """All that a finding says, as one text."""
+    frames = [f"{frame['function']} {frame['source']}" for frame in finding["stack"]]
+    parts = [finding["summary"], *finding["evidence"], *frames, finding["fix"]]
+    return "\n".join(parts + finding["prevention"])

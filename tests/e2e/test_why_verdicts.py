@@ -1,0 +1,258 @@
+"""One look gives a stuck program's verdict, culprit and cause, and no alarm for a healthy one."""
+
+import os
+import pty
+import signal
+from typing import NamedTuple
+
+import pytest
+
+import stuck
+from harness import wait_until
+from stuck import account, python
+
+
+class Case(NamedTuple):
+    script: str
+    verdict: str
+    says: list  # each must be somewhere in the first finding; {stuck} and {other} are pids
+    culprit: str = "stuck"
+
+
+DEAD_PID = "sh -c 'echo $$' >job.pid"
+STUCK_CASES = {
+    "locked memory": Case(
+        "ulimit -Sl 64; stuck mlock",
+        "retry-loop",
+        [
+            "mlock of 1 MiB",
+            "ENOMEM",
+            "soft 64 KiB, hard",
+            "changed at bash",
+            "a second",
+            "pin_buffer",
+        ],
+    ),
+    "locked memory, logged and paced": Case(
+        "ulimit -Sl 64; stuck mlock 10 2>log", "retry-loop", ["ENOMEM", "RLIMIT_MEMLOCK"]
+    ),
+    "locked memory, once a second": Case(
+        "ulimit -Sl 64; stuck mlock 900 2>log", "retry-loop", ["ENOMEM", "RLIMIT_MEMLOCK"]
+    ),
+    "locked memory, hard limit": Case(
+        "ulimit -l 64; stuck mlock", "retry-loop", ["hard 64 KiB", "only root", "LimitMEMLOCK="]
+    ),
+    "open files": Case(
+        "ulimit -Sn 20; stuck open-many",
+        "retry-loop",
+        ["/dev/null", "EMFILE", "soft 20", "20 in use"],
+    ),
+    "address space": Case(
+        "ulimit -Sv 102400; stuck map-much",
+        "retry-loop",
+        ["mmap of 1 GiB", "RLIMIT_AS: soft 100 MiB"],
+    ),
+    "processes": Case("stuck fork", "retry-loop", ["EAGAIN", "RLIMIT_NPROC: soft 1,"]),
+    "file size": Case(
+        "trap '' XFSZ; ulimit -Sf 8; stuck write-all out", "retry-loop", ["EFBIG", "RLIMIT_FSIZE"]
+    ),
+    "full device": Case("stuck write-all /dev/full", "retry-loop", ["/dev/full", "ENOSPC"]),
+    "ended input": Case(
+        "stuck read-line </dev/null", "retry-loop", ["standard input (/dev/null), which has ended"]
+    ),
+    "ended pipe": Case(": | stuck read-line", "retry-loop", ["(a pipe), which has ended"]),
+    "closed input": Case("stuck read-line <&-", "retry-loop", ["standard input (closed)", "EBADF"]),
+    "python retries": Case(
+        "ulimit -Sn 10; "
+        + python(
+            "stuck",
+            "import contextlib; kept = []",
+            "while True:\n with contextlib.suppress(OSError): kept.append(os.pipe())",
+        ),
+        "retry-loop",
+        ["EMFILE", "RLIMIT_NOFILE"],
+    ),
+    "spin": Case("stuck spin", "spinning", ["await_flag busy.c:", "main main.c:"]),
+    "spin in stdio": Case("stuck skip-line </dev/null", "spinning", ["skip_line busy.c:"]),
+    "spin that yields": Case("stuck yield", "spinning", ["yields the CPU"]),
+    "spin after the first thread ended": Case(
+        "stuck spin-without-first-thread", "spinning", ["spin_in_thread"]
+    ),
+    "mutex cycle": Case(
+        "stuck cross-mutexes",
+        "deadlock",
+        ["mutex at 0x", "held by thread", "cross_mutexes waits.c:"],
+    ),
+    "mutex lost in a fork": Case("stuck lock-after-fork", "deadlock", ["left behind by a fork"]),
+    "lost wake-up": Case(
+        "stuck lose-wakeup", "deadlock", ["every thread waits", "await_condition"]
+    ),
+    "python lock": Case(
+        python("stuck", "import threading; l = threading.Lock(); l.acquire()", "l.acquire()"),
+        "deadlock",
+        ["every thread waits"],
+    ),
+    "mutex held by a sleeper": Case(
+        "stuck sleeping-holder", "waiting-lock", ["a mutex that thread", "nanosleep"]
+    ),
+    "lock taken twice": Case("stuck lock-twice x.lock", "deadlock", ["x.lock, held by itself"]),
+    "lock cycle": Case("stuck cross-locks", "deadlock", ["a.lock", "b.lock", "pid {other}"]),
+    "lock-file cycle": Case(
+        "stuck cross-lock-files", "deadlock", ["a.pid", "b.pid", "pid {other}"]
+    ),
+    "wait before reading": Case(
+        "stuck wait-before-reading", "deadlock", ["pid {other}) to end", "full pipe"]
+    ),
+    "lock whose taker is dead": Case(
+        "stuck bequeath-lock x.lock >roles; until grep other roles; do :; done; "
+        "stuck take-lock x.lock",
+        "waiting-lock",
+        ["x.lock, which stuck (pid {other}) holds", "inherited"],
+        "other",
+    ),
+    "lock whose taker is the waiter": Case(
+        "stuck await-bequeathed-lock x.lock",
+        "waiting-lock",
+        ["pid {other}) holds", "/proc/locks names pid {stuck}"],
+        "other",
+    ),
+    "polled lock": Case(
+        "stuck bequeath-lock x.lock >roles; stuck poll-lock x.lock & "
+        "until grep other roles; do :; done; wait",
+        "waiting-lock",
+        ["polls for a lock", "EAGAIN"],
+        "other",
+    ),
+    "byte range": Case("stuck await-range x.db", "waiting-lock", ["pid {other}) holds"], "other"),
+    "stale lock file": Case(
+        f"{DEAD_PID}; stuck claim job.pid", "waiting-lock", ["stale lock file", "job.pid", "EEXIST"]
+    ),
+    "stale lock folder": Case("mkdir lock; stuck claim lock", "waiting-lock", ["may be stale"]),
+    "stale lock file in a script": Case(
+        f"{DEAD_PID}; echo stuck $$; while [ -e job.pid ]; do sleep 0.1; done",
+        "waiting-lock",
+        ["stale lock file", "job.pid"],
+    ),
+    "failing command in a script": Case(
+        "echo stuck $$; until $PYTHON -Sc 'exit()' 2>log; do sleep 0.05; done",
+        "retry-loop",
+        ["-Sc exit()', which fails with status 1"],
+    ),
+    "full pipe": Case("stuck fill-pipe", "waiting-peer", ["full", "the read end"], "other"),
+    "empty pipe": Case("stuck empty-pipe", "waiting-input", ["empty", "the write end"], "other"),
+    "fifo": Case("stuck open-fifo queue", "waiting-peer", ["/queue", "FIFO"]),
+    "silent server": Case("stuck await-reply", "waiting-peer", ["(127.0.0.1:", "to send"]),
+    "absent server": Case("stuck connect", "waiting-peer", ["127.0.0.1:", "ECONNREFUSED"]),
+    "absent file": Case(
+        "stuck await-file ready", "waiting-input", ["/ready, which does not exist"]
+    ),
+    "stopped": Case("stuck stop", "stopped", ["kill -CONT {stuck}"]),
+    "stopped in a pipeline": Case("stuck stop | cat | cat", "stopped", ["kill -CONT {stuck}"]),
+    "spin beside honest work": Case(
+        "stuck compute >/dev/null & stuck spin", "spinning", ["await_flag"]
+    ),
+}
+
+SOURCE = 'for i in $(seq 3000); do echo "int f$i(int x){while(x%$i>3)x=x*$i/7+1;return x;}"; done'
+HEALTHY_CASES = {
+    "sleep": "echo healthy $$; sleep 1000",
+    "compiler": f"{SOURCE} >big.c; echo healthy $$; while cc -O2 -c big.c; do :; done",
+    "pipeline": "echo healthy $$; yes | gzip | gunzip | wc -c",
+    "shell loop": "echo healthy $$; while sleep 0.02; do :; done",
+    "script": "echo healthy $$; until [ -e stop ]; do cat </dev/null; sleep 0.02; done",
+    "copy": "echo healthy $$; dd if=/dev/zero of=/dev/null bs=1",
+    "register loop": "stuck compute",
+    "array loop": "stuck sweep-array",
+    "python loop": python("healthy", "total = 0", "for i in range(10**12): total += i"),
+    "python threads": python(
+        "healthy",
+        "import threading\ndef work():\n for i in range(10**12): str(i)\n"
+        "threading.Thread(target=work).start()",
+        "work()",
+    ),
+    "python sleep": python("healthy", "import threading", "threading.Event().wait(1000)"),
+    "work despite failing calls": "ulimit -Sl 64; stuck tolerate-failures",
+    "poll for a thread": "stuck await-working-thread",
+    "poll for a process": "stuck await-working-process",
+    "lock holder at work": "flock x.lock sh -c 'flock -o x.lock true 3>&- & stuck compute'",
+    "gputurn's own thread": "stuck own-thread",
+    "mpi exchange": "mpiexec.mpich -n 2 exchange",
+    "mpi barrier": "mpiexec.mpich -n 2 exchange late",
+}
+
+
+def first_finding(gputurn, pid, verdict):
+    report = gputurn.json("why", "--pid", pid)
+    finding = report["findings"][0]
+    assert report["verdict"] == finding["verdict"] == verdict, account(finding)
+    assert finding["evidence"] and finding["fix"]
+    return finding
+
+
+@pytest.mark.parametrize("name", STUCK_CASES)
+def test_stuck(gputurn, name):
+    case = STUCK_CASES[name]
+    has_other = case.culprit == "other" or any("{other}" in part for part in case.says)
+    shell, pids = stuck.start(gputurn, case.script, "stuck", *["other"] * has_other)
+    finding = first_finding(gputurn, shell.pid, case.verdict)
+    assert (finding["pid"], finding["culprit"]) == (pids["stuck"], pids[case.culprit])
+    for part in case.says:
+        assert part.format(**pids) in account(finding)
+
+
+@pytest.mark.parametrize("name", HEALTHY_CASES)
+def test_healthy(gputurn, name):
+    if name.startswith("mpi"):
+        stuck.needs("mpiexec.mpich", str(stuck.PROGRAMS / "exchange"))
+    shell, _ = stuck.start(gputurn, HEALTHY_CASES[name], "healthy")
+    report = gputurn.json("why", "--pid", shell.pid)
+    assert report["verdict"] == "working", account(report["findings"][0])
+    assert not any(finding["fault"] for finding in report["findings"])
+    assert shell.poll() is None
+
+
+@pytest.mark.parametrize("folder", ["/dev/shm", "disk"])
+def test_full_file_system(gputurn, folder):
+    inside = f"mount -t tmpfs -o size=64k none {folder} && stuck write-all {folder}/out"
+    script = f"mkdir disk; {stuck.private_mounts()} sh -c '{inside}'"
+    shell, _ = stuck.start(gputurn, script, "stuck")
+    said = account(first_finding(gputurn, shell.pid, "retry-loop"))
+    assert f"{folder}/out" in said and "ENOSPC" in said and "of 64 KiB are free" in said
+    assert ("/dev/shm is full" if folder == "/dev/shm" else "file system is full") in said
+
+
+def test_terminal(gputurn):
+    master, terminal = pty.openpty()
+    with os.fdopen(master), os.fdopen(terminal):
+        shell, _ = stuck.start(gputurn, "stuck read-line", "stuck", stdin=terminal)
+        assert os.ttyname(terminal) in first_finding(gputurn, shell.pid, "waiting-input")["summary"]
+
+
+def test_stopped_holder_outside_the_tree(gputurn):
+    holder = gputurn.spawn(stuck.STUCK, "hold-lock", gputurn.dir / "x.lock")
+    stuck.read_roles(gputurn, holder, "other")
+    holder.send_signal(signal.SIGSTOP)
+    shell, _ = stuck.start(gputurn, "stuck take-lock x.lock", "stuck")
+    finding = first_finding(gputurn, shell.pid, "waiting-lock")
+    assert finding["culprit"] == holder.pid and finding["fault"]
+    assert f"kill -CONT {holder.pid}" in finding["fix"]
+
+
+def test_cycle_through_a_process_outside_the_tree(gputurn):
+    _, pids = stuck.start(gputurn, "stuck cross-locks", "stuck", "other")
+    assert f"pid {pids['stuck']}" in first_finding(gputurn, pids["other"], "deadlock")["summary"]
+
+
+def test_real_mpiexec_with_sigchld_ignored(gputurn):
+    stuck.needs("mpiexec.mpich")
+    launcher = gputurn.spawn("env", "--ignore-signal=CHLD", "mpiexec.mpich", "-n", "2", "true")
+
+    def spinning_proxy():
+        return any(
+            used > 100e6 for p in gputurn.processes() for _, used in stuck.threads(p).values()
+        )
+
+    wait_until(spinning_proxy, "the launcher to hang")
+    finding = first_finding(gputurn, launcher.pid, "retry-loop")
+    assert finding["pid"] != launcher.pid
+    assert "ECHILD" in finding["summary"] and "SIGCHLD is ignored" in finding["summary"]
