@@ -34,6 +34,16 @@ def alive(pid):
         return False
 
 
+def environment(pid):
+    """From any thread, since a process can outlive its first."""
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                if text := Path(f"/proc/{pid}/task/{thread}/environ").read_bytes():
+                    return text.split(b"\0")
+    return []
+
+
 class Instance:
     """A GPUTURN_DIR of its own, and the processes started with it."""
 
@@ -62,12 +72,8 @@ class Instance:
     def processes(self):
         """The pids of every live process that this instance started, however indirectly."""
         mark = f"TEST_OWNER={self.dir.name}".encode()
-        found = []
-        for environ in Path("/proc").glob("[0-9]*/environ"):
-            with contextlib.suppress(OSError):
-                if mark in environ.read_bytes().split(b"\0"):
-                    found.append(int(environ.parent.name))
-        return found
+        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+        return [pid for pid in pids if mark in environment(pid)]
 
     def _kill_leftovers(self):
         leftovers = self.processes()
