@@ -1,9 +1,11 @@
 """The OpenCL drivers that tests run on, and a handle on the puppet program."""
 
+import json
 import os
 import select
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from harness import BUILD, GPUTURN, PATIENCE
@@ -12,14 +14,18 @@ PROGRAMS = BUILD / "tests" / "programs" / "opencl"
 PUPPET = PROGRAMS / "puppet"
 LEGAL = PROGRAMS / "legal"
 DOUBLES = BUILD / "tests" / "doubles"
+POCL_VENDOR = Path("/etc/OpenCL/vendors/pocl.icd")
 
 MIB = 1 << 20
+
+_OPTIONS = json.loads((BUILD / "meson-info" / "intro-buildoptions.json").read_text())
+SANITIZED = any(each["name"] == "b_sanitize" and each["value"] != "none" for each in _OPTIONS)
 
 
 def pocl(devices=1):
     """The environment for PoCL alone, with devices that each run one command at a time."""
     return {
-        "OCL_ICD_VENDORS": "/etc/OpenCL/vendors/pocl.icd",
+        "OCL_ICD_VENDORS": str(POCL_VENDOR),
         "POCL_DEVICES": " ".join(["pthread"] * devices),
         "POCL_MAX_PTHREAD_COUNT": "1",
         "POCL_CACHE_DIR": str(BUILD.parent / "pocl-cache"),

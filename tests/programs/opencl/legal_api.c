@@ -92,8 +92,10 @@ static void invalid_transfers(void)
 
 static void invalid_objects(void)
 {
-    const struct rig rig = open_rig(nth_device(0));
+    struct lane lane = first_lane(0);
+    const struct rig rig = lane.rig;
     cl_int status = CL_SUCCESS;
+    pile_up(&lane);
     SHOW(!clCreateCommandQueueWithProperties(rig.context, NULL, NULL, &status));
     SHOW(status);
     SHOW(!clCreateCommandQueueWithProperties(rig.context, rig.device,
@@ -113,6 +115,7 @@ static void invalid_objects(void)
     SHOW(clReleaseMemObject(NULL));
     SHOW(clReleaseKernel(NULL));
     SHOW(clFinish(NULL));
+    show_state(&lane);
 }
 
 static void *must_fetch(cl_platform_id platform, const char *name)

@@ -81,6 +81,36 @@ static void user_event_error_deep(void)
     fail_user_event(40);
 }
 
+/* Work that does not depend on the failure, before it or beside it, still runs. */
+static void fail_beside_other_work(cl_command_queue_properties properties)
+{
+    struct lane healthy = first_lane(0);
+    struct lane doomed[] = {new_lane(&healthy.rig, properties), new_lane(&healthy.rig, properties)};
+    cl_event start = new_user_event(healthy.rig.context);
+    cl_event last = start;
+    for (int i = 0; i < 20; i++) {
+        struct lane *lane = &doomed[i / 10];
+        stir_many(&healthy.stirrer, healthy.queue, 2, 0.5);
+        stir(&lane->stirrer, lane->queue, 1, last, &last);
+    }
+    SHOW(clSetUserEventStatus(start, -42));
+    SHOW(clWaitForEvents(1, &last));
+    SHOW(clFinish(doomed[0].queue));
+    SHOW(clFinish(doomed[1].queue));
+    pile_up(&healthy);
+    show_state(&healthy);
+}
+
+static void user_event_error_across_queues(void)
+{
+    fail_beside_other_work(0);
+}
+
+static void user_event_error_unordered(void)
+{
+    fail_beside_other_work(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+}
+
 static void user_event_never_set(void)
 {
     struct lane stuck = first_lane(0);
@@ -255,6 +285,8 @@ const struct legal_case event_cases[] = {
     {"user-event-from-thread", user_event_from_thread},
     {"user-event-error", user_event_error},
     {"user-event-error-deep", user_event_error_deep},
+    {"user-event-error-across-queues", user_event_error_across_queues},
+    {"user-event-error-unordered", user_event_error_unordered},
     {"user-event-never-set", user_event_never_set},
     {"callback-enqueues", callback_enqueues},
     {"callback-joins-contexts", callback_joins_contexts},

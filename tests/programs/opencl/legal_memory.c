@@ -1,4 +1,5 @@
 /* Every kind of memory and of transfer, each queued behind kernels whose result it needs. */
+#include <stdatomic.h>
 #include <string.h>
 
 #include "legal.h"
@@ -189,6 +190,35 @@ static void shared_virtual_memory(void)
     clSVMFree(lane.rig.context, second);
 }
 
+/* The first kernel ends only after the host has seen another queue's work finish. */
+static void kernel_waits_for_host(void)
+{
+    struct lane spinner = first_lane(0);
+    struct lane lane = new_lane(&spinner.rig, 0);
+    atomic_int *flags = clSVMAlloc(
+        lane.rig.context, CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_SVM_ATOMICS, 2 * sizeof *flags, 0);
+    if (!flags) {
+        die("no shared virtual memory with atomics");
+    }
+    flags[0] = flags[1] = 0;
+    cl_kernel kernel = new_kernel(build_program(lane.rig.context,
+                                                "kernel void spin(volatile global int *flags) {\n"
+                                                "    atomic_inc(&flags[0]);\n"
+                                                "    while (atomic_or(&flags[1], 0) == 0) {}\n"
+                                                "}\n"),
+                                  "spin");
+    MUST(clSetKernelArgSVMPointer(kernel, 0, flags));
+    MUST(clEnqueueTask(spinner.queue, kernel, 0, NULL, NULL));
+    MUST(clFlush(spinner.queue));
+    while (flags[0] == 0) {
+        nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+    }
+    pile_up(&lane);
+    show_state(&lane);
+    flags[1] = 1;
+    SHOW(clFinish(spinner.queue));
+}
+
 const struct legal_case memory_cases[] = {
     {"buffer-transfers", buffer_transfers},
     {"rectangles", rectangles},
@@ -197,5 +227,6 @@ const struct legal_case memory_cases[] = {
     {"sub-buffer-outlives-parent", sub_buffer_outlives_parent},
     {"images", images},
     {"shared-virtual-memory", shared_virtual_memory},
+    {"kernel-waits-for-host", kernel_waits_for_host},
     {0},
 };

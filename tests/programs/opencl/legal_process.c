@@ -92,6 +92,30 @@ static void fork_and_exec(void)
     show_state(&lane);
 }
 
+static void *keep_launching(void *argument)
+{
+    struct lane *lane = argument;
+    stir_many(&lane->stirrer, lane->queue, 10000, 0.002);
+    return NULL;
+}
+
+/* Each child inherits whatever locks the other thread holds at that moment. */
+static void fork_beside_launching_thread(void)
+{
+    struct lane lane = used_lane();
+    const pthread_t thread = start_thread(keep_launching, &lane);
+    for (int i = 0; i < 10; i++) {
+        const pid_t child = fork();
+        if (child == 0) {
+            execl("/bin/true", "true", (char *)NULL);
+            _exit(127);
+        }
+        await_child(child);
+    }
+    pthread_join(thread, NULL);
+    show_state(&lane);
+}
+
 /* The children have copies of everything, and their end must take nothing from the parent. */
 static void fork_without_exec(void)
 {
@@ -220,6 +244,7 @@ const struct legal_case process_cases[] = {
     {"finish-in-atexit", finish_in_atexit},
     {"fork-before-first-call", fork_before_first_call},
     {"fork-and-exec", fork_and_exec},
+    {"fork-beside-launching-thread", fork_beside_launching_thread},
     {"fork-without-exec", fork_without_exec},
     {"exec-with-work-queued", exec_with_work_queued},
     {"no-strange-children", no_strange_children},

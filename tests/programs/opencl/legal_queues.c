@@ -131,6 +131,24 @@ static void unordered_markers(void)
     show_loom(&loom);
 }
 
+/* The command that would have ended each stretch of work is refused. */
+static void unordered_refusals(void)
+{
+    struct loom loom = new_loom();
+    const size_t items = STATE_WORDS;
+    const size_t uneven = 7;
+    cl_event last = NULL;
+    int refused = 0;
+    for (int i = 0; i < 40; i++) {
+        last = chain(&loom.strands[0], 1 + i % 3, 0.4, last);
+        refused +=
+            clEnqueueNDRangeKernel(loom.queue, loom.strands[0].stirrer.kernel, 1, NULL, &items,
+                                   &uneven, 0, NULL, NULL) == CL_INVALID_WORK_GROUP_SIZE;
+    }
+    SHOW(refused);
+    show_loom(&loom);
+}
+
 /* Every queue waits for another in turn, so they cannot take turns in any order but this one. */
 static void across_queues(void)
 {
@@ -252,6 +270,7 @@ const struct legal_case queue_cases[] = {
     {"unordered-overtake-many", unordered_overtake_many},
     {"unordered-barriers", unordered_barriers},
     {"unordered-markers", unordered_markers},
+    {"unordered-refusals", unordered_refusals},
     {"across-queues", across_queues},
     {"consumer-before-producer", consumer_before_producer},
     {"release-busy-queue", release_busy_queue},
