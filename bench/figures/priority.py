@@ -56,7 +56,7 @@ def measure() -> Iterator[Figure]:
             managed.append(contest(instance, urgent, unit, managed=True))
             alone.append(before + [jobs.request(plain, unit) for _ in range(ALONE_REQUESTS)])
             native.append(contest(instance, plain, unit, managed=False))
-        events = instance.json("log")["events"]
+        events = instance.json("log", "--limit", "0")["events"]
 
     for percent, target in ((50, 1.10), (90, 1.25)):
         base = [percentile(latencies, percent) for latencies in alone]
