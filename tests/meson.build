@@ -5,6 +5,7 @@ if not cmocka.found()
   subdir_done()
 endif
 
+subdir('sim')
 subdir('unit')
 
 opencl_loader = dependency('OpenCL', required: get_option('tests'))

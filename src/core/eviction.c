@@ -9,9 +9,7 @@
 
 /* Long enough for frees that are under way, and for other threads of the waiting processes. */
 #define STANDOFF_BEFORE_EVICTION (50 * GT_MILLISECOND)
-#define STANDOFF_BEFORE_REFUSAL (3 * GT_SECOND)
 #define EVICTION_PATIENCE (60 * GT_SECOND)
-#define HOPELESS_AFTER 3 /* failed evictions in a row */
 
 enum cause {
     CAUSE_RANK,
@@ -77,7 +75,7 @@ static bool all_holders_are_stuck(struct gt_round *round, gt_device_index device
             any = true;
         }
     }
-    return any;
+    return any && !(round->stock.reserved_unseated & GT_DEVICE_BIT(device));
 }
 
 bool gt_device_is_stagnant(struct gt_round *round, gt_device_index device)
@@ -120,7 +118,9 @@ static bool loses_reservation(struct gt_round *round, const struct gt_job *job,
         return true;
     }
     if (!has_seat_on(job, need->device)) {
-        return job->needs.learned && job->priority < need->job->priority;
+        const bool seen = job->needs.learned || !gt_list_empty(&job->seats);
+        const bool stuck = need->cause == CAUSE_STANDOFF && gt_job_request(job);
+        return seen && (job->priority < need->job->priority || stuck);
     }
     GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
         if (seat->device == need->device && !must_yield(round, seat, need)) {
@@ -201,12 +201,12 @@ static bool can_make_room(struct gt_round *round, const struct need *need)
            !gt_slack_is_due(round, need->device);
 }
 
-static void make_room_to_admit(struct gt_round *round, struct gt_job *job)
+static void make_room_to_admit(struct gt_round *round, struct gt_job *job, gt_device_set among)
 {
     struct need options[GT_MAX_DEVICES];
     unsigned option_count = 0;
     unsigned missing = job->needs.gpus;
-    for (gt_device_set rest = job->needs.allowed; rest && missing > 0; rest &= rest - 1) {
+    for (gt_device_set rest = among; rest && missing > 0; rest &= rest - 1) {
         const gt_device_index device = gt_first_device(rest);
         const int64_t deficit =
             gt_admission_cost(round->policy, job, device) - round->stock.free.memory[device];
@@ -224,60 +224,6 @@ static void make_room_to_admit(struct gt_round *round, struct gt_job *job)
         }
         make_room(round, cheapest, ACT);
         *cheapest = options[--option_count];
-    }
-}
-
-static bool may_yet_move(const struct gt_policy *policy, gt_device_index device)
-{
-    GT_LIST_EACH (struct gt_seat, seat, &policy->devices[device].seats, device_link) {
-        const bool will_try_again =
-            seat->failed_evictions > 0 && seat->failed_evictions < HOPELESS_AFTER;
-        const struct gt_request *request = GT_LIST_FIRST(struct gt_request, &seat->asks, link);
-        const bool waits_on_time = request && request->wait.obstacle != GT_OBSTACLE_GPU_MEMORY;
-        if (will_try_again || seat->stopped || (waits_on_time && seat->held > 0)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* The lowest and youngest holder's allocation; only failing that, a return from eviction. */
-static struct gt_request *choose_loser(const struct gt_policy *policy, gt_device_index device)
-{
-    struct gt_request *loser = NULL;
-    unsigned holders = 0;
-    GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
-        GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
-            struct gt_request *request = gt_job_request(job);
-            request = gt_list_empty(&seat->asks)
-                          ? request
-                          : GT_LIST_FIRST(struct gt_request, &seat->asks, link);
-            if (seat->device != device || !request || (seat->held == 0 && request->seat != seat)) {
-                continue;
-            }
-            holders++;
-            if (seat->held > 0 && (!loser || request->bytes > 0 || loser->bytes == 0)) {
-                loser = request;
-            }
-        }
-    }
-    return holders > 1 ? loser : NULL;
-}
-
-static void refuse_if_hopeless(struct gt_round *round, gt_device_index index)
-{
-    struct gt_device *device = &round->policy->devices[index];
-    const bool outsiders_may_leave = device->outside > device->capacity / GT_RESIDENTS_SHARE;
-    if (outsiders_may_leave || !all_holders_are_stuck(round, index, false) ||
-        may_yet_move(round->policy, index) ||
-        !gt_round_reached(round, device->standoff_since + STANDOFF_BEFORE_REFUSAL)) {
-        return;
-    }
-    struct gt_request *loser = choose_loser(round->policy, index);
-    if (loser) {
-        gt_grant_refuse(round, loser, GT_VERDICT_STANDOFF);
-        device->standoff_since = GT_NEVER;
-        round->again = true;
     }
 }
 
@@ -319,9 +265,12 @@ static void break_standoff(struct gt_round *round)
             }
         }
     }
-    for (gt_device_set rest = standoffs; rest && !round->again; rest &= rest - 1) {
-        refuse_if_hopeless(round, gt_first_device(rest));
+    gt_device_set deadlocked = 0;
+    for (gt_device_set rest = standoffs; rest; rest &= rest - 1) {
+        const gt_device_index device = gt_first_device(rest);
+        deadlocked |= all_holders_are_stuck(round, device, false) ? GT_DEVICE_BIT(device) : 0;
     }
+    gt_deadlock_break(round, deadlocked);
 }
 
 void gt_eviction_decide(struct gt_round *round)
@@ -329,7 +278,7 @@ void gt_eviction_decide(struct gt_round *round)
     for (unsigned i = 0; i < round->stock.shortage_count && !round->again; i++) {
         const struct gt_shortage *shortage = &round->stock.shortages[i];
         if (!shortage->request) {
-            make_room_to_admit(round, shortage->job);
+            make_room_to_admit(round, shortage->job, shortage->devices);
             continue;
         }
         const struct need need = need_of(round, shortage->request, CAUSE_RANK);

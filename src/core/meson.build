@@ -2,7 +2,7 @@ core = declare_dependency(
   dependencies: wire,
   link_with: static_library(
     'core',
-    files('admission.c', 'eviction.c', 'grants.c', 'policy.c', 'room.c', 'turns.c'),
+    files('admission.c', 'deadlock.c', 'eviction.c', 'grants.c', 'policy.c', 'room.c', 'turns.c'),
     dependencies: wire,
   ),
 )

@@ -2,7 +2,7 @@
  * One pass over all that waits for room, by priority and then age.
  *
  * What does not fit earmarks its needs. Equals may ignore an earmark until its owner has been
- * passed GT_MOST_PASSES times; lower jobs never may. Jobs that already hold memory always may,
+ * passed GT_MOST_PASSES times; lower jobs never may. Jobs that already hold something always may,
  * because they must go on in order to give it back.
  */
 #include "core/round.h"
@@ -22,11 +22,12 @@ void gt_room_count(struct gt_round *round, struct gt_job *job)
     if (needs.class_ && needs.class_->running++ == 0) {
         needs.class_->oldest = job;
     }
-    gt_device_set present = job->devices;
+    gt_device_set seated = 0;
     GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
-        present |= GT_DEVICE_BIT(seat->device);
+        seated |= GT_DEVICE_BIT(seat->device);
     }
-    for (; present; present &= present - 1) {
+    stock->reserved_unseated |= gt_job_request(job) ? 0 : job->reserved & ~seated;
+    for (gt_device_set present = job->devices | seated; present; present &= present - 1) {
         const gt_device_index device = gt_first_device(present);
         const gt_bytes footprint = gt_job_footprint(job, device);
         struct gt_job **most = &stock->most_memory[device];
@@ -77,6 +78,18 @@ enum gt_fit gt_room_fit(int64_t cost, int64_t free, int64_t firm, int64_t passab
     return cost > free ? GT_FIT_NO_ROOM : cost > free - firm ? GT_FIT_EARMARKED : GT_FIT_PASSING;
 }
 
+/* Whether it, or the job around it, has anything that another could be waiting for. */
+static bool must_go_on(const struct gt_job *job)
+{
+    const struct gt_needs *needs = &job->needs;
+    bool holds = job->reserved || needs->cpus > 0 || needs->ram > 0 ||
+                 (needs->class_ && needs->class_->max > 0);
+    GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+        holds = holds || seat->held > 0;
+    }
+    return job->parent || (job->admitted && holds);
+}
+
 enum gt_fit gt_room_memory_fit(struct gt_round *round, const struct gt_job *job,
                                gt_device_index device, int64_t cost)
 {
@@ -91,12 +104,14 @@ enum gt_fit gt_room_memory_fit(struct gt_round *round, const struct gt_job *job,
     if (beneficiary && beneficiary != job && beneficiary->priority >= job->priority) {
         return GT_FIT_EARMARKED;
     }
-    const bool must_go_on = job->parent || (job->admitted && gt_job_footprint(job, device) > 0);
-    if (must_go_on || beneficiary == job) {
+    if (must_go_on(job) || beneficiary == job) {
         return GT_FIT_FREELY;
     }
     /* Those whom the earmark waits for may themselves be waiting for this job. */
-    return fit == GT_FIT_EARMARKED && gt_device_is_stagnant(round, device) ? GT_FIT_PASSING : fit;
+    const bool unused = job->admitted && !stock->most_memory[device];
+    return fit == GT_FIT_EARMARKED && (unused || gt_device_is_stagnant(round, device))
+               ? GT_FIT_PASSING
+               : fit;
 }
 
 struct gt_pool *gt_room_earmarks(struct gt_round *round, struct gt_job *job,
@@ -143,8 +158,15 @@ void gt_room_note_pass(struct gt_round *round, const struct gt_job *passer)
 void gt_room_note_shortage(struct gt_round *round, struct gt_job *job, struct gt_request *request)
 {
     struct gt_stock *stock = &round->stock;
-    if (stock->shortage_count < GT_COUNT(stock->shortages)) {
-        stock->shortages[stock->shortage_count++] = (struct gt_shortage){job, request};
+    if (stock->shortage_count == GT_COUNT(stock->shortages)) {
+        return;
+    }
+    gt_device_set devices = request ? GT_DEVICE_BIT(request->seat->device) : job->needs.allowed;
+    for (gt_device_index i = 0; i < round->policy->device_count && !must_go_on(job); i++) {
+        devices &= stock->firm.memory[i] > 0 ? ~GT_DEVICE_BIT(i) : devices;
+    }
+    if (devices) {
+        stock->shortages[stock->shortage_count++] = (struct gt_shortage){job, request, devices};
     }
 }
 

@@ -14,12 +14,15 @@ struct gt_pool {
 struct gt_shortage {
     struct gt_job *job;
     struct gt_request *request; /* NULL for a job that waits to be admitted */
+    gt_device_set devices;      /* where it would be allowed to take room that was made */
 };
 
 /* What one pass over the queue has found so far. */
 struct gt_stock {
     struct gt_pool free;
     unsigned load[GT_MAX_DEVICES]; /* jobs on each */
+    gt_device_set
+        reserved_unseated; /* by a job that has yet to turn up there, and waits for nothing */
     struct gt_job *most_cpus;
     struct gt_job *most_ram;
     struct gt_job *most_memory[GT_MAX_DEVICES];
@@ -113,3 +116,6 @@ struct gt_job *gt_eviction_beneficiary(struct gt_round *round, gt_device_index d
 
 /* Whether every holder of the device's memory waits for more, or has long been idle. */
 bool gt_device_is_stagnant(struct gt_round *round, gt_device_index device);
+
+/* deadlock.c: `stuck` are the devices on which every holder waits for more. */
+void gt_deadlock_break(struct gt_round *round, gt_device_set stuck);

@@ -37,7 +37,7 @@ struct prober {
     gt_nanos wanted_at;
     gt_nanos retry_at;
     struct sweep {
-        gt_bytes total;
+        gt_bytes in_use;
         gt_bytes foreign;
         bool known;
     } sweep[GT_MAX_DEVICES];
@@ -156,7 +156,7 @@ static void finish_sweep(struct daemon *daemon)
     for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
         struct device *device = &daemon->devices[i];
         const struct sweep *sweep = &prober->sweep[i];
-        const gt_bytes unexplained = sweep->total - GT_MIN(device->recent_peak, sweep->total);
+        const gt_bytes unexplained = sweep->in_use - GT_MIN(device->recent_peak, sweep->in_use);
         daemon->policy.devices[i].outside =
             GT_MIN(GT_MAX(unexplained, sweep->foreign), daemon->policy.devices[i].capacity);
         device->outside_known = sweep->known;
@@ -175,8 +175,10 @@ static void on_samples(evutil_socket_t fd, short what, void *context)
         struct sweep *sweep = &prober->sweep[sample.device % GT_MAX_DEVICES];
         if (sample.kind == GT_SAMPLE_END) {
             finish_sweep(daemon);
-        } else if (sample.kind == GT_SAMPLE_DEVICE) {
-            sweep->total = sample.bytes;
+        } else if (sample.kind == GT_SAMPLE_FREE) {
+            /* From what is free, since tools disagree on whether the driver's own share is used. */
+            const gt_bytes size = daemon->devices[sample.device % GT_MAX_DEVICES].info.memory;
+            sweep->in_use = size - GT_MIN(sample.bytes, size);
         } else if (is_foreign(daemon, sample.pid)) {
             sweep->foreign += sample.bytes;
         }

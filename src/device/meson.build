@@ -7,10 +7,15 @@ opencl_devices = declare_dependency(
   ),
 )
 
+device_memory = declare_dependency(
+  dependencies: os,
+  link_with: static_library('device_memory', files('drm.c', 'nvml.c'), dependencies: [os, dl]),
+)
+
 executable(
   'gputurn-probe',
   'probe_main.c',
-  dependencies: [opencl_devices, dl],
+  dependencies: [device_memory, opencl_devices, dl],
   install: true,
   install_dir: helper_dir,
 )

@@ -12,7 +12,7 @@
 #define GT_PROBE_MEMORY "--memory"
 
 enum gt_sample_kind {
-    GT_SAMPLE_DEVICE,  /* all that is in use on it */
+    GT_SAMPLE_FREE,    /* what nobody has on it */
     GT_SAMPLE_PROCESS, /* what one process has on it */
     GT_SAMPLE_END,
 };

@@ -1,32 +1,34 @@
-/*
- * gputurn-probe: writes a gt_device_info for each device to standard output. The daemon runs it
- * with a time limit, so that a driver that hangs or crashes takes only this process with it.
- */
+/* gputurn-probe. A driver that hangs or crashes takes only this process with it. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "device/memory.h"
 #include "device/opencl_identity.h"
+#include "os/clock.h"
+#include "os/file.h"
 
 #define MOST 256
+#define SHORTEST_PAUSE (250 * GT_MILLISECOND)
+#define LONGEST_PAUSE (2 * GT_SECOND)
+#define PAUSE_PER_WORK 50
 
 #define LOAD(cl, library, name) ((cl).name = (__typeof__((cl).name))dlsym(library, #name))
 
-int main(void)
-{
-    /* Drivers print banners, which must not land among the records. */
-    FILE *records = fdopen(dup(STDOUT_FILENO), "w");
-    dup2(STDERR_FILENO, STDOUT_FILENO);
+static FILE *records;
 
+static int list_devices(void)
+{
     cl_icd_dispatch cl = {0};
     void *loader = dlopen("libOpenCL.so.1", RTLD_NOW);
-    if (!records || !loader || !LOAD(cl, loader, clGetPlatformIDs) ||
+    if (!loader || !LOAD(cl, loader, clGetPlatformIDs) ||
         !LOAD(cl, loader, clGetPlatformInfo) || !LOAD(cl, loader, clGetDeviceIDs) ||
         !LOAD(cl, loader, clGetDeviceInfo)) {
         gt_warn("cannot load libOpenCL.so.1, so no device is known until a job uses one");
-        _exit(EXIT_FAILURE);
+        return EXIT_FAILURE;
     }
     cl_platform_id platforms[MOST];
     cl_uint platform_count = 0;
@@ -43,5 +45,40 @@ int main(void)
             }
         }
     }
-    _exit(EXIT_SUCCESS); /* without the drivers' exit handlers, which can hang too */
+    return EXIT_SUCCESS;
+}
+
+static void write_sample(struct gt_memory_sample sample)
+{
+    fwrite(&sample, sizeof sample, 1, records);
+}
+
+static int sample_memory(int count, char *const names[])
+{
+    do {
+        const gt_nanos began = gt_now();
+        for (int i = 0; i + 1 < count; i += 2) {
+            const struct gt_card card = {(uint16_t)(i / 2), names[i], names[i + 1]};
+            if (!gt_nvml_sample(&card, write_sample) && !gt_sysfs_sample("", &card, write_sample)) {
+                gt_fdinfo_sample("", &card, write_sample);
+            }
+        }
+        write_sample((struct gt_memory_sample){.kind = GT_SAMPLE_END});
+        fflush(records);
+        const gt_nanos pause = GT_MAX((gt_now() - began) * PAUSE_PER_WORK, SHORTEST_PAUSE);
+        gt_await_fd(-1, 0, gt_now() + GT_MIN(pause, LONGEST_PAUSE));
+    } while (!ferror(records));
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char *argv[])
+{
+    /* Drivers print banners, which must not land among the records. */
+    records = fdopen(dup(STDOUT_FILENO), "w");
+    if (!records || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) {
+        return EXIT_FAILURE;
+    }
+    const bool memory = argc > 1 && strcmp(argv[1], GT_PROBE_MEMORY) == 0;
+    /* Without the drivers' exit handlers, which can hang too. */
+    _exit(memory ? sample_memory(argc - 2, argv + 2) : list_devices());
 }

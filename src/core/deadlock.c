@@ -1,0 +1,67 @@
+/* The last resort: when every holder waits for more and none can be evicted, one is refused. */
+#include "core/round.h"
+
+#define PATIENCE (3 * GT_SECOND)
+#define HOPELESS_AFTER 3 /* failed evictions in a row */
+
+/* Whether time, an outsider or a device that is not among `stuck` could still bring relief. */
+static bool may_clear(const struct gt_device *device, gt_device_set stuck)
+{
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        const struct gt_request *request = gt_job_request(seat->job);
+        const bool will_try_again =
+            seat->failed_evictions > 0 && seat->failed_evictions < HOPELESS_AFTER;
+        const bool waits_elsewhere = request && (request->wait.obstacle != GT_OBSTACLE_GPU_MEMORY ||
+                                                 !(stuck & GT_DEVICE_BIT(request->seat->device)));
+        if (seat->held > 0 && (will_try_again || seat->stopped || waits_elsewhere)) {
+            return true;
+        }
+    }
+    return device->outside > device->capacity / GT_RESIDENTS_SHARE;
+}
+
+static gt_device_set without_hope(const struct gt_policy *policy, gt_device_set stuck)
+{
+    for (gt_device_set rest = stuck; rest;) {
+        const gt_device_index device = gt_first_device(rest);
+        rest &= rest - 1;
+        if (may_clear(&policy->devices[device], stuck)) {
+            stuck &= ~GT_DEVICE_BIT(device);
+            rest = stuck;
+        }
+    }
+    return stuck;
+}
+
+/* The lowest and youngest holder's allocation; only failing that, a return from eviction. */
+static struct gt_request *choose_loser(const struct gt_policy *policy, gt_device_set stuck)
+{
+    struct gt_request *loser = NULL;
+    GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
+        struct gt_request *request = gt_job_request(job);
+        GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+            const bool holds = seat->held > 0 && (stuck & GT_DEVICE_BIT(seat->device));
+            if (request && holds && (!loser || request->bytes > 0 || loser->bytes == 0)) {
+                loser = request;
+            }
+        }
+    }
+    return loser;
+}
+
+void gt_deadlock_break(struct gt_round *round, gt_device_set stuck)
+{
+    struct gt_policy *policy = round->policy;
+    struct gt_request *loser = choose_loser(policy, without_hope(policy, stuck));
+    if (!loser) {
+        return;
+    }
+    struct gt_device *device = &policy->devices[loser->seat->device];
+    if (gt_round_reached(round, device->standoff_since + PATIENCE)) {
+        gt_grant_refuse(round, loser, GT_VERDICT_STANDOFF);
+        for (gt_device_set rest = stuck; rest; rest &= rest - 1) {
+            policy->devices[gt_first_device(rest)].standoff_since = GT_NEVER;
+        }
+        round->again = true;
+    }
+}

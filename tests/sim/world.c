@@ -1,0 +1,275 @@
+/* What the jobs do, and the loop that moves time on. */
+#include "world.h"
+
+#define RENEWAL (100 * GT_MILLISECOND)
+#define END_OF_TIME (GT_SECOND * 3600 * 30)
+#define MOST_ROUNDS_IN_AN_INSTANT 2000
+
+static struct sim_job *job_of(const struct gt_job *core)
+{
+    return GT_CONTAINER(core, struct sim_job, core);
+}
+
+static void on_answer(struct world *world, const struct gt_decision *decision)
+{
+    struct sim_job *job = job_of(decision->seat->job);
+    struct sim_seat *seat = GT_CONTAINER(decision->seat, struct sim_seat, core);
+    const struct step *step = &job->steps[job->at];
+    if (decision->verdict == GT_VERDICT_WAIT) {
+        return;
+    }
+    job->asking = false;
+    if (decision->verdict != GT_VERDICT_GRANTED) {
+        require(world, decision->verdict == GT_VERDICT_STANDOFF,
+                "what fits alone is not too large");
+        require(world, world->scenario.pinning, "what can be evicted is never refused");
+        job->refused = true;
+        world->refusals++;
+        return;
+    }
+    seat->used = seat->core.used;
+    if (job->request.bytes > 0) {
+        seat->core.pinned += step->pinned ? step->bytes : 0;
+        job->at++;
+    }
+}
+
+void world_carry_out(struct gt_policy *policy, const struct gt_decision *decision)
+{
+    struct world *world = GT_CONTAINER(policy, struct world, policy);
+    world->decisions++;
+    if (decision->kind == GT_DECIDE_ADMIT) {
+        job_of(decision->job)->life = RUNNING;
+    } else if (decision->kind == GT_DECIDE_ANSWER) {
+        on_answer(world, decision);
+    } else if (decision->kind == GT_DECIDE_EVICT) {
+        struct sim_seat *seat = GT_CONTAINER(decision->seat, struct sim_seat, core);
+        const struct gt_job *victim = seat->core.job;
+        require(world,
+                victim->priority <= decision->job->priority || victim->paused ||
+                    gt_job_request(victim),
+                "a higher job is evicted only if it is paused or stuck itself");
+        seat->to_evict = decision->bytes;
+        seat->evicted_at = world->now + (gt_nanos)random_below(world, GT_SECOND);
+        world->evictions++;
+    } else if (decision->kind == GT_DECIDE_HELD || decision->kind == GT_DECIDE_DRAIN) {
+        require(world, decision->other && decision->other->device == decision->seat->device,
+                "every logged wait names a holder of the same device");
+    }
+}
+
+static void end_job(struct world *world, struct sim_job *job)
+{
+    if (job->asking) {
+        gt_policy_withdraw(&job->request);
+    }
+    for (unsigned i = 0; i < MOST_SIM_DEVICES; i++) {
+        if (job->seats[i].attached) {
+            gt_policy_remove_seat(&world->policy, &job->seats[i].core, world->now);
+            job->seats[i].attached = false;
+        }
+    }
+    gt_policy_remove_job(&world->policy, &job->core);
+    job->life = GONE;
+}
+
+static struct sim_seat *seat_for(struct world *world, struct sim_job *job, unsigned position)
+{
+    gt_device_set devices = job->core.devices ? job->core.devices : UINT64_MAX;
+    for (; position > 0; position--) {
+        devices &= devices - 1;
+    }
+    const gt_device_index device = (gt_device_index)__builtin_ctzll(devices);
+    struct sim_seat *seat = &job->seats[device];
+    if (!seat->attached) {
+        gt_policy_add_seat(&world->policy, &seat->core, &job->core, device, world->now);
+        seat->attached = true;
+        seat->held_since = GT_NEVER;
+    }
+    return seat;
+}
+
+static void ask(const struct world *world, struct sim_job *job, struct sim_seat *seat,
+                gt_bytes bytes)
+{
+    gt_policy_holding(&seat->core, seat->used, seat->core.away);
+    job->request = (struct gt_request){.bytes = bytes, .may_wait = true};
+    job->asking = true;
+    gt_policy_ask(&seat->core, &job->request, world->now);
+}
+
+static void tend_seat(const struct world *world, struct sim_seat *seat, gt_nanos *next)
+{
+    struct gt_seat *core = &seat->core;
+    if (seat->to_evict > 0 && world->now >= seat->evicted_at) {
+        const gt_bytes moved = GT_MIN(seat->to_evict, seat->used - core->pinned);
+        seat->used -= moved;
+        seat->to_evict = 0;
+        gt_policy_holding(core, seat->used, core->away + moved);
+        gt_policy_evicted(core, moved, world->now);
+    }
+    if (core->gate & GT_GATE_NO_SLACK) {
+        gt_policy_holding(core, seat->used, core->away);
+    }
+    *next = seat->to_evict > 0 ? GT_MIN(*next, seat->evicted_at) : *next;
+}
+
+static void stop_working(struct world *world, struct sim_job *job)
+{
+    if (job->working_on) {
+        gt_policy_demand(&world->policy, &job->working_on->core, 0, world->now);
+        job->working_on = NULL;
+    }
+}
+
+static bool is_progressing(const struct world *world, const struct sim_job *job)
+{
+    if (job->life != RUNNING || job->asking || job->at == job->step_count ||
+        world->now < job->stopped_until) {
+        return false;
+    }
+    return job->steps[job->at].kind == STEP_IDLE ||
+           (job->working_on && !(job->working_on->core.gate & GT_GATE_HELD));
+}
+
+static void work(struct world *world, struct sim_job *job, struct sim_seat *seat, gt_nanos *next)
+{
+    const bool held = seat->core.gate & GT_GATE_HELD;
+    const uint32_t flags =
+        GT_DEMAND_WANTS | (held ? GT_DEMAND_WAITING | GT_DEMAND_DRAINED | GT_DEMAND_WAS_BUSY : 0);
+    job->working_on = seat;
+    seat->core.active_at = job->core.paused ? seat->core.active_at : world->now;
+    if (!(seat->core.gate & GT_GATE_WATCHED)) {
+        return;
+    }
+    if (flags != seat->core.demand || world->now >= job->renew_at) {
+        gt_policy_demand(&world->policy, &seat->core, flags, world->now);
+        job->renew_at = world->now + RENEWAL;
+    }
+    *next = GT_MIN(*next, job->renew_at);
+}
+
+/* Does what the job can do at this instant. */
+static void act(struct world *world, struct sim_job *job, gt_nanos *next)
+{
+    for (unsigned i = 0; i < MOST_SIM_DEVICES; i++) {
+        if (job->seats[i].attached) {
+            tend_seat(world, &job->seats[i], next);
+        }
+    }
+    while (!job->asking) {
+        if (job->refused || job->at == job->step_count) {
+            end_job(world, job);
+            return;
+        }
+        const struct step *step = &job->steps[job->at];
+        struct sim_seat *seat = seat_for(world, job, step->device);
+        if (step->kind == STEP_ALLOCATE) {
+            ask(world, job, seat, step->bytes);
+        } else if (step->kind == STEP_FREE_ALL) {
+            seat->used = seat->core.pinned = 0;
+            gt_policy_holding(&seat->core, 0, 0);
+            job->at++;
+        } else if (step->length == 0) {
+            stop_working(world, job);
+            job->at++;
+        } else if (step->kind == STEP_IDLE) {
+            return;
+        } else if (seat->core.away > 0 || seat->to_evict > 0) {
+            stop_working(world, job);
+            ask(world, job, seat, 0);
+        } else {
+            work(world, job, seat, next);
+            return;
+        }
+    }
+}
+
+static void cause_mishap(struct world *world)
+{
+    struct sim_job *job = &world->jobs[random_below(world, world->job_count)];
+    const gt_nanos until = world->now + (gt_nanos)random_below(world, 5 * GT_SECOND);
+    const uint64_t kind = random_below(world, 4);
+    world->mishaps_left--;
+    world->mishap_at = until;
+    if (job->life == UNBORN || job->life == GONE) {
+        return;
+    }
+    if (kind == 0) {
+        end_job(world, job);
+    } else if (kind == 1) {
+        gt_policy_set_priority(&world->policy, &job->core,
+                               (enum gt_priority)random_below(world, 4));
+    } else {
+        *(kind == 2 ? &job->stopped_until : &job->paused_until) = until + GT_SECOND;
+    }
+}
+
+static void tend_job(struct world *world, struct sim_job *job, uint64_t *last_id, gt_nanos *next)
+{
+    if (job->life == UNBORN && world->now >= job->arrives_at) {
+        job->core.id = ++*last_id;
+        job->life = QUEUED;
+        gt_policy_add_job(&world->policy, &job->core, world->now);
+    }
+    const gt_nanos alarms[] = {job->arrives_at, job->stopped_until, job->paused_until};
+    for (size_t i = 0; i < GT_COUNT(alarms) && job->life != GONE; i++) {
+        *next = alarms[i] > world->now ? GT_MIN(*next, alarms[i]) : *next;
+    }
+    const bool stopped = world->now < job->stopped_until;
+    job->core.paused = world->now < job->paused_until;
+    for (unsigned i = 0; i < MOST_SIM_DEVICES; i++) {
+        job->seats[i].core.stopped = stopped;
+    }
+    if (job->life == RUNNING && !stopped) {
+        act(world, job, next);
+    }
+}
+
+/* Lets jobs and policy answer each other until neither has more to say. Returns the next event. */
+static gt_nanos settle(struct world *world, uint64_t *last_id)
+{
+    for (unsigned rounds = 0;; rounds++) {
+        require(world, rounds < MOST_ROUNDS_IN_AN_INSTANT, "decisions come to rest");
+        gt_nanos next = world->mishaps_left > 0 ? world->mishap_at : GT_NEVER;
+        for (unsigned i = 0; i < world->job_count; i++) {
+            tend_job(world, &world->jobs[i], last_id, &next);
+        }
+        const unsigned before = world->decisions;
+        const gt_nanos due = gt_policy_decide(&world->policy, world->now);
+        require(world, due > world->now, "the next round is in the future");
+        check_invariants(world);
+        if (world->decisions == before) {
+            return GT_MIN(next, due);
+        }
+    }
+}
+
+void world_run(struct world *world)
+{
+    uint64_t last_id = 0;
+    for (;;) {
+        if (world->mishaps_left > 0 && world->now >= world->mishap_at) {
+            cause_mishap(world);
+        }
+        gt_nanos next = settle(world, &last_id);
+        for (unsigned i = 0; i < world->job_count; i++) {
+            const struct sim_job *job = &world->jobs[i];
+            next = is_progressing(world, job)
+                       ? GT_MIN(next, world->now + job->steps[job->at].length)
+                       : next;
+        }
+        if (next == GT_NEVER) {
+            require(world, gt_list_empty(&world->policy.jobs), "no deadlock: something can happen");
+            return;
+        }
+        require(world, next < END_OF_TIME, "no starvation: every job ends");
+        for (unsigned i = 0; i < world->job_count; i++) {
+            struct sim_job *job = &world->jobs[i];
+            if (is_progressing(world, job)) {
+                job->steps[job->at].length -= next - world->now;
+            }
+        }
+        world->now = next;
+    }
+}
