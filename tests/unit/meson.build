@@ -2,6 +2,7 @@ unit_tests = {
   'checks': [doctor],
   'diagnose': [inspect],
   'procfs': [inspect],
+  'eviction': [client],
   'units': [base],
 }
 
