@@ -12,6 +12,7 @@
 #include "client/link.h"
 #include "client/pacer.h"
 #include "client/state.h"
+#include "os/thread.h"
 #include "wire/environment.h"
 
 struct gt_client gt_client = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -27,6 +28,11 @@ void gt_client_lock(void)
 void gt_client_unlock(void)
 {
     pthread_mutex_unlock(&gt_client.lock);
+}
+
+void gt_client_wait(pthread_cond_t *condition, gt_nanos deadline)
+{
+    gt_cond_wait_until(condition, &gt_client.lock, deadline);
 }
 
 void gt_client_label(struct gt_label *label, const char *work, bool refresh)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 
 #include "base/units.h"
@@ -29,3 +30,6 @@ struct gt_lane *gt_client_lane(const struct gt_device_info *device);
  */
 void gt_client_lock(void);
 void gt_client_unlock(void);
+
+/* Waits with the lock released, for a condition from gt_cond_init or until `deadline`. */
+void gt_client_wait(pthread_cond_t *condition, gt_nanos deadline);

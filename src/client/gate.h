@@ -87,7 +87,7 @@ enum gt_outcome {
 void gt_submit_begin(struct gt_stream *stream, const struct gt_command *command,
                      struct gt_submission *submission);
 
-/* After it. In an unordered queue `signal` is the command's own, and becomes the core's. */
+/* After it, likewise. In an unordered queue `signal` is the command's, and becomes the core's. */
 void gt_submit_end(const struct gt_submission *submission, enum gt_outcome outcome,
                    struct gt_signal *signal);
 
@@ -129,3 +129,6 @@ enum gt_backlog {
 
 /* Waits until the lane's queues have run all that they were given, or until `deadline`. */
 enum gt_backlog gt_gate_await_idle(struct gt_lane *lane, gt_nanos deadline);
+
+/* How many of the lane's commands have run so far. */
+uint64_t gt_gate_commands_run(const struct gt_lane *lane);

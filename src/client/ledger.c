@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "client/account.h"
 #include "client/link.h"
 #include "client/state.h"
@@ -12,6 +13,18 @@
 
 /* Granted but unused memory that a lane may keep while nobody is short of it. */
 #define SLACK (16 * GT_MIB)
+
+/* How long a driver's refusal of granted memory is doubted. Its last owner may still be leaving. */
+#define PATIENCE_IF_ASKED (50 * GT_MILLISECOND)
+#define PATIENCE_IF_WAITED (2 * GT_SECOND)
+/* The neighbours that it was waiting for may well still be there. */
+#define PATIENCE_IF_UNANSWERED (30 * GT_SECOND)
+/* Without gputurn the program would never have lost this memory. */
+#define PATIENCE_ON_RETURN (300 * GT_SECOND)
+#define LONGEST_RETRY_PAUSE (100 * GT_MILLISECOND)
+/* An evictor that has moved nothing for this long is taken to be stuck in the driver. */
+#define EVICTOR_PATIENCE (60 * GT_SECOND)
+#define FIRST_SILENCE (10 * GT_SECOND)
 
 enum on_full {
     ON_FULL_WAIT,
@@ -24,7 +37,8 @@ struct question {
     struct gt_lane *lane;
     struct gt_ask ask;
     enum gt_verdict verdict;
-    bool queued; /* the daemon has said to wait */
+    bool queued;     /* the daemon has said to wait */
+    bool unanswered; /* it went away or stalled first */
 };
 
 static struct {
@@ -36,6 +50,7 @@ static struct {
     unsigned generation; /* a forked child owes nothing for what its parent allocated */
     pthread_cond_t answered;
     bool evicting;
+    gt_nanos evictor_due;
 } ledger;
 
 void gt_account_forget(void)
@@ -99,14 +114,16 @@ void gt_account_settle_all(void)
     }
 }
 
-static void take(struct gt_lane *lane, gt_bytes bytes)
+static void take(const struct question *question)
 {
-    struct gt_account *account = &lane->account;
+    struct gt_account *account = &question->lane->account;
     GT_LIST_EACH (struct gt_allocation, allocation, &account->evicted, link) {
         gt_list_remove(&allocation->link);
         allocation->away = false;
+        allocation->unanswered = question->unanswered;
+        account->pinned += allocation->pinned ? allocation->bytes : 0;
     }
-    account->used += account->away + bytes;
+    account->used += account->away + question->ask.bytes;
     account->away = 0;
 }
 
@@ -127,7 +144,7 @@ void gt_account_answered(const struct gt_answer *answer)
         question->verdict = (enum gt_verdict)answer->verdict;
         question->queued = question->queued || question->verdict == GT_VERDICT_WAIT;
         if (question->verdict == GT_VERDICT_GRANTED) {
-            take(lane, question->ask.bytes);
+            take(question);
         }
         if (question->verdict != GT_VERDICT_WAIT) {
             gt_list_remove(&question->link);
@@ -151,16 +168,25 @@ static void give_up(struct question *question, bool fail_open)
     gt_link_send(GT_FRAME_WITHDRAW, &question->ask, sizeof question->ask);
     question->verdict = fail_open ? GT_VERDICT_GRANTED : GT_VERDICT_FULL;
     if (fail_open) {
-        take(question->lane, question->ask.bytes);
+        question->unanswered = true;
+        take(question);
         settle(question->lane);
     }
+}
+
+static void report_eviction(struct gt_lane *lane, gt_bytes moved)
+{
+    const struct gt_eviction done = {.lane = lane->index, .bytes = moved};
+    lane->account.to_evict = 0;
+    gt_link_send(GT_FRAME_EVICTED, &done, sizeof done);
 }
 
 static void ask(struct question *question, gt_nanos longest_wait)
 {
     gt_nanos now = gt_now();
     if (!gt_link_expected(now)) {
-        take(question->lane, question->ask.bytes);
+        question->unanswered = true;
+        take(question);
         settle(question->lane);
         return;
     }
@@ -178,6 +204,10 @@ static void ask(struct question *question, gt_nanos longest_wait)
             give_up(question, true);
         } else if (question->queued && now - began >= longest_wait) {
             give_up(question, false);
+        } else if (question->lane->account.to_evict > 0 && now >= ledger.evictor_due) {
+            /* The daemon answers nothing during an eviction, which may be waiting for this thread.
+             */
+            report_eviction(question->lane, 0);
         } else if (now >= ping_at) {
             gt_link_send(GT_FRAME_PING, NULL, 0);
             ping_at = now + GT_LINK_RENEWAL;
@@ -211,34 +241,80 @@ static void charge(struct question *question)
     }
 }
 
+static gt_nanos patience_after(const struct question *question)
+{
+    if (question->ask.ticket == 0) {
+        return 0;
+    }
+    if (question->unanswered) {
+        return question->ask.may_wait ? GT_MIN(PATIENCE_IF_UNANSWERED, ledger.longest_wait) : 0;
+    }
+    return question->queued ? PATIENCE_IF_WAITED : PATIENCE_IF_ASKED;
+}
+
 enum gt_verdict gt_ledger_charge(struct gt_lane *lane, struct gt_allocation *allocation,
                                  gt_bytes bytes)
 {
     struct question question = {.lane = lane, .ask.bytes = bytes};
-    gt_client_lock();
     gt_client_resume();
     charge(&question);
-    *allocation = (struct gt_allocation){
-        .lane = question.verdict == GT_VERDICT_GRANTED ? lane : NULL,
-        .bytes = bytes,
-        .generation = ledger.generation,
-        .waited = question.queued,
-    };
-    gt_list_init(&allocation->link);
-    gt_client_unlock();
+    if (question.verdict == GT_VERDICT_GRANTED) {
+        *allocation = (struct gt_allocation){
+            .lane = lane,
+            .bytes = bytes,
+            .generation = ledger.generation,
+            .patience = patience_after(&question),
+            .unanswered = question.unanswered,
+        };
+    }
+    return question.verdict;
+}
+
+static enum gt_verdict reclaim(struct gt_lane *lane, gt_nanos longest_wait)
+{
+    struct question question = {.lane = lane, .ask.may_wait = true};
+    if (lane->account.away > 0) {
+        gt_client_label(&question.ask.asker, "return of evicted memory", true);
+        ask(&question, longest_wait);
+    }
     return question.verdict;
 }
 
 enum gt_verdict gt_ledger_reclaim(struct gt_lane *lane)
 {
-    struct question question = {.lane = lane, .ask.may_wait = true};
-    gt_client_lock();
-    if (lane->account.away > 0) {
-        gt_client_label(&question.ask.asker, "return of evicted memory", true);
-        ask(&question, GT_NEVER);
+    const enum gt_verdict verdict = reclaim(lane, GT_NEVER);
+    gt_ledger_explain(lane, lane->account.away, verdict);
+    return verdict;
+}
+
+void gt_ledger_explain(const struct gt_lane *lane, gt_bytes bytes, enum gt_verdict verdict)
+{
+    static struct {
+        gt_nanos until;
+        gt_nanos length;
+    } silences[GT_VERDICT_STANDOFF + 1];
+    const size_t kind = GT_MIN((size_t)verdict, GT_COUNT(silences) - 1);
+    if (verdict == GT_VERDICT_GRANTED || gt_now() < silences[kind].until) {
+        return;
     }
+    silences[kind].length = GT_MAX(FIRST_SILENCE, 4 * silences[kind].length);
+    silences[kind].until = gt_now() + silences[kind].length;
+
+    char reason[96] = "other jobs hold the rest (see --on-full and --wait)";
+    if (verdict == GT_VERDICT_OVER_CAP) {
+        gt_format(reason, sizeof reason, "the job's --gpu-mem is %s", gt_size_text(lane->cap).text);
+    } else if (verdict == GT_VERDICT_OVER_DEVICE) {
+        gt_copy(reason, sizeof reason, "that would not fit even with no other job");
+    } else if (verdict == GT_VERDICT_STANDOFF) {
+        gt_copy(reason, sizeof reason, "every job there waits for more, and nothing can move");
+    }
+    const gt_bytes held = lane->account.used;
+    /* Standard error may be a full pipe. */
     gt_client_unlock();
-    return question.verdict;
+    gt_warn("refused %s on %s (%s), where this process holds %s: %s", gt_size_text(bytes).text,
+            lane->device.id, gt_size_text(lane->device.memory).text, gt_size_text(held).text,
+            reason);
+    gt_client_lock();
 }
 
 static struct gt_account *account_of(const struct gt_allocation *allocation)
@@ -248,58 +324,105 @@ static struct gt_account *account_of(const struct gt_allocation *allocation)
                : NULL;
 }
 
+enum gt_standing gt_ledger_standing(const struct gt_allocation *allocation)
+{
+    if (!account_of(allocation)) {
+        return GT_STANDING_NONE;
+    }
+    return allocation->away ? GT_STANDING_AWAY : GT_STANDING_CHARGED;
+}
+
+static void strike(struct gt_account *account, struct gt_allocation *allocation)
+{
+    if (allocation->away) {
+        account->away -= allocation->bytes;
+        gt_list_remove(&allocation->link);
+    } else {
+        account->used -= allocation->bytes;
+        account->pinned -= allocation->pinned ? allocation->bytes : 0;
+    }
+}
+
+void gt_ledger_count(struct gt_lane *lane, struct gt_allocation *allocation, gt_bytes bytes)
+{
+    if (account_of(allocation)) {
+        strike(&lane->account, allocation);
+    }
+    *allocation = (struct gt_allocation){.lane = lane,
+                                         .bytes = bytes,
+                                         .generation = ledger.generation,
+                                         .patience = allocation->patience,
+                                         .unanswered = allocation->unanswered};
+    lane->account.used += bytes;
+    settle(lane);
+}
+
 void gt_ledger_release(struct gt_allocation *allocation)
 {
-    gt_client_lock();
     struct gt_account *account = account_of(allocation);
     if (account) {
-        *(allocation->away ? &account->away : &account->used) -= allocation->bytes;
-        account->pinned -= allocation->pinned ? allocation->bytes : 0;
-        gt_list_remove(&allocation->link);
+        strike(account, allocation);
         settle(allocation->lane);
     }
-    allocation->lane = NULL;
-    gt_client_unlock();
+    *allocation = (struct gt_allocation){0};
 }
 
 void gt_ledger_pin(struct gt_allocation *allocation, bool pinned)
 {
-    gt_client_lock();
     struct gt_account *account = account_of(allocation);
-    if (account && allocation->pinned != pinned) {
-        allocation->pinned = pinned;
+    if (account && !allocation->away && allocation->pinned != pinned) {
         account->pinned += pinned ? allocation->bytes : -allocation->bytes;
         publish(allocation->lane);
     }
-    gt_client_unlock();
+    allocation->pinned = pinned;
+}
+
+static void send_away(struct gt_allocation *allocation)
+{
+    struct gt_account *account = account_of(allocation);
+    if (account && !allocation->away && allocation->bytes > 0) {
+        strike(account, allocation);
+        allocation->away = true;
+        gt_list_append(&account->evicted, &allocation->link);
+        account->away += allocation->bytes;
+        settle_keeping(allocation->lane, 0);
+    }
 }
 
 void gt_ledger_moved_out(struct gt_allocation *allocation)
 {
-    gt_client_lock();
-    struct gt_account *account = account_of(allocation);
-    if (account && !allocation->away) {
-        allocation->away = true;
-        gt_list_append(&account->evicted, &allocation->link);
-        account->used -= allocation->bytes;
-        account->away += allocation->bytes;
-        settle_keeping(allocation->lane, 0);
+    allocation->patience = PATIENCE_ON_RETURN;
+    ledger.evictor_due = gt_now() + EVICTOR_PATIENCE;
+    send_away(allocation);
+}
+
+bool gt_ledger_retry(struct gt_allocation *allocation, struct gt_retry *retry)
+{
+    const gt_nanos now = gt_now();
+    if (retry->pause == 0) {
+        *retry = (struct gt_retry){.deadline = now + allocation->patience, .pause = GT_MILLISECOND};
     }
-    gt_client_unlock();
+    if (now >= retry->deadline || !account_of(allocation)) {
+        return false;
+    }
+    if (allocation->unanswered && gt_link_trusted(now)) {
+        /* A daemon is back, and can find the room that was only assumed. */
+        const bool returning = allocation->patience == PATIENCE_ON_RETURN;
+        allocation->unanswered = false;
+        send_away(allocation);
+        const enum gt_verdict verdict =
+            reclaim(allocation->lane, returning ? GT_NEVER : ledger.longest_wait);
+        retry->deadline = GT_MAX(retry->deadline, gt_now() + PATIENCE_IF_WAITED);
+        return verdict == GT_VERDICT_GRANTED;
+    }
+    gt_cond_wait_until(&ledger.answered, &gt_client.lock, now + retry->pause);
+    retry->pause = GT_MIN(2 * retry->pause, LONGEST_RETRY_PAUSE);
+    return true;
 }
 
 void gt_ledger_set_evictor(gt_evictor evictor)
 {
-    gt_client_lock();
     ledger.evictor = evictor;
-    gt_client_unlock();
-}
-
-static void report_eviction(struct gt_lane *lane, gt_bytes moved)
-{
-    const struct gt_eviction done = {.lane = lane->index, .bytes = moved};
-    lane->account.to_evict = 0;
-    gt_link_send(GT_FRAME_EVICTED, &done, sizeof done);
 }
 
 static struct gt_lane *lane_to_evict(void)
@@ -342,6 +465,7 @@ void gt_account_evict(const struct gt_eviction *eviction)
     }
     if (ledger.evicting && eviction->bytes > 0) {
         lane->account.to_evict = eviction->bytes;
+        ledger.evictor_due = gt_now() + EVICTOR_PATIENCE;
     } else {
         report_eviction(lane, 0);
     }

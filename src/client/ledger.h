@@ -1,5 +1,5 @@
 /*
- * Device memory, as a shim uses it. Call without the client's lock.
+ * Device memory, as a shim uses it. Call WITH the client's lock, which those that wait release.
  *
  * The daemon grants each lane an amount, and the process charges its allocations against that, so
  * checking and charging are one step and most small allocations need no round trip.
@@ -9,16 +9,28 @@
 #include "base/list.h"
 #include "client/client.h"
 
-/* One piece of device memory. The shim owns the record, and only the ledger writes to it. */
+/*
+ * One piece of device memory. The shim owns the record, which starts as zeros, and only the ledger
+ * writes to it. It may be copied to a new place unless it is away.
+ */
 struct gt_allocation {
     struct gt_list link;
     struct gt_lane *lane; /* NULL while nothing is charged */
     gt_bytes bytes;
+    gt_nanos patience; /* for how long gt_ledger_retry doubts the driver's refusal */
     unsigned generation;
     bool pinned;
-    bool away;   /* evicted, and no room has been granted for its return */
-    bool waited; /* for neighbours, whose memory the driver may be slow to take back */
+    bool away;
+    bool unanswered; /* taken without a daemon's word */
 };
+
+enum gt_standing {
+    GT_STANDING_NONE, /* not charged, or charged to the process that this one was forked from */
+    GT_STANDING_CHARGED,
+    GT_STANDING_AWAY, /* evicted, and no room has been granted for its return */
+};
+
+enum gt_standing gt_ledger_standing(const struct gt_allocation *allocation);
 
 /*
  * Before asking the driver. Waits for room as --on-full and --wait allow. Anything but
@@ -28,6 +40,21 @@ struct gt_allocation {
 enum gt_verdict gt_ledger_charge(struct gt_lane *lane, struct gt_allocation *allocation,
                                  gt_bytes bytes);
 
+/* Gives the reason for a refusal on standard error, ever more rarely. Releases the lock. */
+void gt_ledger_explain(const struct gt_lane *lane, gt_bytes bytes, enum gt_verdict verdict);
+
+/* Counts memory that the driver has already given, or corrects a charge, without asking. */
+void gt_ledger_count(struct gt_lane *lane, struct gt_allocation *allocation, gt_bytes bytes);
+
+/* Starts as zeros. */
+struct gt_retry {
+    gt_nanos deadline;
+    gt_nanos pause;
+};
+
+/* The driver has refused what was granted. If another try is worthwhile, waits for its time. */
+bool gt_ledger_retry(struct gt_allocation *allocation, struct gt_retry *retry);
+
 /* Once the driver has really freed it, or refused it. Safe in a callback, and if not charged. */
 void gt_ledger_release(struct gt_allocation *allocation);
 
@@ -36,7 +63,7 @@ void gt_ledger_pin(struct gt_allocation *allocation, bool pinned);
 
 /*
  * Moves at least `bytes` of the lane's memory to the host if it can, calling gt_ledger_moved_out
- * for each piece, and returns how much moved. Runs on a thread of the ledger's own.
+ * for each piece, and returns how much moved. Runs without the lock, on the ledger's own thread.
  */
 typedef gt_bytes (*gt_evictor)(struct gt_lane *lane, gt_bytes bytes);
 void gt_ledger_set_evictor(gt_evictor evictor);

@@ -314,3 +314,8 @@ enum gt_backlog gt_gate_await_idle(struct gt_lane *lane, gt_nanos deadline)
     gt_client_unlock();
     return left;
 }
+
+uint64_t gt_gate_commands_run(const struct gt_lane *lane)
+{
+    return atomic_load(&lane->shared->commands);
+}

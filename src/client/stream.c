@@ -316,7 +316,6 @@ void gt_submit_end(const struct gt_submission *submission, enum gt_outcome outco
                    struct gt_signal *signal)
 {
     struct gt_stream *stream = submission->stream;
-    gt_client_lock();
     if (submission->batch) {
         signal = leave_batch(submission, outcome, signal);
     }
@@ -333,7 +332,6 @@ void gt_submit_end(const struct gt_submission *submission, enum gt_outcome outco
         gt_client_lock();
     }
     gt_stream_put(stream);
-    gt_client_unlock();
 }
 
 void gt_drain_begin(struct gt_stream *stream, struct gt_submission *submission)

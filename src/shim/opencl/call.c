@@ -53,7 +53,9 @@ static enum gt_waits check_waits(const struct gt_cl_call *call, const struct gt_
 static void describe_work(const struct gt_cl_call *call, const struct gt_queue *queue,
                           struct gt_command *command)
 {
-    const struct gt_cl_kernel *kernel = call->kernel ? gt_cl_kernel_find(call->kernel) : NULL;
+    const struct gt_cl_kernel *kernel =
+        call->memory.bindings ? GT_CONTAINER(call->memory.bindings, struct gt_cl_kernel, bindings)
+                              : NULL;
     const uint64_t what = kernel ? kernel->identity : (uintptr_t)call->name;
     const uint64_t magnitude = (uint64_t)__builtin_clzll(call->size | 1);
     command->name = kernel ? kernel->name : call->name;
@@ -95,6 +97,7 @@ static void wait_for_barrier(struct gt_cl_call *call)
             memcpy(call->own_waits, call->waits, call->wait_count * sizeof(cl_event));
         }
         call->own_waits[call->wait_count++] = call->submission.barrier->gate;
+        call->given_waits = call->waits;
         call->waits = call->own_waits;
     }
 }
@@ -120,12 +123,22 @@ static void await_prerequisites(const struct gt_cl_call *call)
     gt_batch_prerequisite_met(batch);
 }
 
+static cl_int use_memory(struct gt_cl_call *call, const struct gt_queue *queue)
+{
+    struct gt_cl_kernel *kernel = call->kernel ? gt_cl_kernel_find(call->kernel) : NULL;
+    call->memory.bindings = kernel ? &kernel->bindings : NULL;
+    call->memory.lane = queue ? queue->lane : NULL;
+    call->memory.context = queue ? queue->context : NULL;
+    return gt_cl_use_begin(&call->memory);
+}
+
 const cl_icd_dispatch *gt_cl_begin(struct gt_cl_call *call)
 {
     struct gt_command command;
     gt_client_lock();
     const struct gt_queue *queue = gt_cl_queue_find(call->queue);
-    if (queue && classify(call, queue, &command)) {
+    call->status = use_memory(call, queue);
+    if (call->status == CL_SUCCESS && queue && classify(call, queue, &command)) {
         gt_submit_begin(queue->stream, &command, &call->submission);
     }
     gt_client_unlock();
@@ -145,9 +158,19 @@ const cl_icd_dispatch *gt_cl_begin(struct gt_cl_call *call)
     return queue->driver;
 }
 
+static void end_use(struct gt_cl_call *call, cl_int status)
+{
+    const enum gt_cl_use_outcome queued =
+        call->submission.batch ? GT_CL_USE_DONE : GT_CL_USE_UNFOLLOWED;
+    gt_cl_use_end(&call->memory, status == CL_SUCCESS ? queued : GT_CL_USE_FAILED);
+}
+
 cl_int gt_cl_end(struct gt_cl_call *call, cl_int status)
 {
     if (!call->submission.stream) {
+        gt_client_lock();
+        end_use(call, status);
+        gt_client_unlock();
         return status;
     }
     enum gt_outcome outcome = status == CL_SUCCESS ? GT_OUTCOME_QUEUED : GT_OUTCOME_FAILED;
@@ -161,6 +184,33 @@ cl_int gt_cl_end(struct gt_cl_call *call, cl_int status)
         outcome = GT_OUTCOME_DRAINED;
     }
     free(call->own_waits);
+    gt_client_lock();
     gt_submit_end(&call->submission, outcome, (struct gt_signal *)signal);
+    end_use(call, status);
+    gt_client_unlock();
     return status;
+}
+
+static bool should_retry(struct gt_cl_call *call)
+{
+    gt_client_lock();
+    const bool again = gt_cl_use_retry(&call->memory, call->status);
+    gt_client_unlock();
+    if (call->own_waits) {
+        call->wait_count--;
+        call->waits = call->given_waits;
+        call->own_waits = NULL;
+    }
+    call->event = call->event == &call->own_event ? NULL : call->event;
+    call->submission = (struct gt_submission){0};
+    return again;
+}
+
+bool gt_cl_attempt(struct gt_cl_call *call)
+{
+    if (call->driver && (gt_cl_end(call, call->status) == CL_SUCCESS || !should_retry(call))) {
+        return false;
+    }
+    call->driver = gt_cl_begin(call);
+    return call->status == CL_SUCCESS;
 }

@@ -2,9 +2,13 @@
  * One enqueue on its way through the gate. A hook fills in the first part, calls gt_cl_begin,
  * passes the driver the wait list and event pointer that are then in the call, and returns
  * gt_cl_end. In an in-order queue those are the program's own, untouched.
+ *
+ * A command with memory objects can be refused before it reaches the driver, or be worth a second
+ * try, so its hook loops on gt_cl_attempt instead.
  */
 #pragma once
 
+#include "shim/opencl/memory/use.h"
 #include "shim/opencl/queue.h"
 
 struct gt_cl_call {
@@ -18,8 +22,14 @@ struct gt_cl_call {
     uint64_t size;  /* work-items or bytes */
     uint64_t shape; /* whatever else its length depends on */
     bool drains;    /* returns only once it has run */
+    struct gt_cl_use memory;
+
+    /* For gt_cl_attempt. */
+    const cl_icd_dispatch *driver;
+    cl_int status;
 
     /* Private. */
+    const cl_event *given_waits;
     const struct gt_queue *managed;
     struct gt_submission submission;
     cl_event *own_waits;
@@ -39,6 +49,16 @@ const cl_icd_dispatch *gt_cl_begin(struct gt_cl_call *call);
 
 /* Returns `status`. */
 cl_int gt_cl_end(struct gt_cl_call *call, cl_int status);
+
+/* Whether to call `driver`, and store what it returns in `status`. After that, `status` is final.
+ */
+bool gt_cl_attempt(struct gt_cl_call *call);
+
+/* The whole of such a call. The arguments are those between the queue and the wait list. */
+#define GT_CL_ENQUEUE(call, function, ...)                                                      \
+    while (gt_cl_attempt(&(call))) {                                                            \
+        (call).status = (call).driver->function((call).queue, __VA_ARGS__, GT_CL_EVENTS(call)); \
+    }
 
 /* The product of a range or region of up to three dimensions; 0 for one that is invalid. */
 uint64_t gt_cl_volume(cl_uint dimensions, const size_t *extents);

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "client/client.h"
 #include "device/opencl_vendors.h"
+#include "shim/opencl/memory/evict.h"
 
 typedef void (*entry_point)(void);
 #define ENTRIES (sizeof(cl_icd_dispatch) / sizeof(entry_point))
@@ -24,6 +25,7 @@ union table {
 
 struct patch {
     union table *live; /* the driver's own */
+    cl_platform_id platform;
     size_t length;
     union table original;
 };
@@ -49,6 +51,39 @@ const cl_icd_dispatch *gt_cl_driver(const void *object)
     return &patches[0]->original.named;
 }
 
+bool gt_cl_is_platform(cl_platform_id platform)
+{
+    cl_platform_id platforms[MOST_TABLES] = {0};
+    /* Through a driver's table, the call has come by way of that very platform. */
+    bool found = !is_layer;
+    if (is_layer) {
+        below_layer.named.clGetPlatformIDs(MOST_TABLES, platforms, NULL);
+    }
+    for (size_t i = 0; i < MOST_TABLES; i++) {
+        found = found || platforms[i] == platform;
+    }
+    return found;
+}
+
+cl_platform_id gt_cl_default_platform(void)
+{
+    if (is_layer) {
+        return NULL;
+    }
+    /* Such a loader sends the call to its first platform, and a hook cannot tell which that is. */
+    cl_platform_id platform = patches[0]->platform;
+    void *loader = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (loader) {
+        const cl_api_clGetPlatformIDs list =
+            (cl_api_clGetPlatformIDs)dlsym(loader, "clGetPlatformIDs");
+        if (list) {
+            list(1, &platform, NULL);
+        }
+        dlclose(loader);
+    }
+    return platform;
+}
+
 static bool start(void)
 {
     if (!gt_client_start()) {
@@ -60,6 +95,12 @@ static bool start(void)
     gt_cl_hook_launches(&gt_cl_hooks);
     gt_cl_hook_transfers(&gt_cl_hooks);
     gt_cl_hook_extensions(&gt_cl_hooks);
+    gt_cl_hook_placement(&gt_cl_hooks);
+    gt_cl_hook_creation(&gt_cl_hooks);
+    gt_cl_hook_queries(&gt_cl_hooks);
+    gt_cl_hook_svm(&gt_cl_hooks);
+    gt_cl_hook_interop(&gt_cl_hooks);
+    gt_cl_eviction_start();
     return true;
 }
 
@@ -147,6 +188,7 @@ static bool patch_platform(cl_platform_id platform)
         return false;
     }
     patch->live = live;
+    patch->platform = platform;
     patch->length = table_length(platform);
     memcpy(&patch->original, live, patch->length * sizeof(entry_point));
     patches[patch_count++] = patch;

@@ -24,6 +24,20 @@ static inline const cl_icd_dispatch *gt_cl_table_of(const void *object)
     return *(const cl_icd_dispatch *const *)object;
 }
 
+/* Whether the loader knows it. Never reads through the handle. */
+bool gt_cl_is_platform(cl_platform_id platform);
+
+/* What to give the driver where the program named no platform. */
+cl_platform_id gt_cl_default_platform(void);
+
+/* For the calls that return an object, and their status through a pointer that may be NULL. */
+static inline void gt_cl_set_error(cl_int *error, cl_int status)
+{
+    if (error) {
+        *error = status;
+    }
+}
+
 /* Each file of hooks adds its own to the table. */
 void gt_cl_hook_queues(cl_icd_dispatch *hooks);
 void gt_cl_hook_kernels(cl_icd_dispatch *hooks);
@@ -31,3 +45,8 @@ void gt_cl_hook_events(cl_icd_dispatch *hooks);
 void gt_cl_hook_launches(cl_icd_dispatch *hooks);
 void gt_cl_hook_transfers(cl_icd_dispatch *hooks);
 void gt_cl_hook_extensions(cl_icd_dispatch *hooks);
+void gt_cl_hook_placement(cl_icd_dispatch *hooks);
+void gt_cl_hook_creation(cl_icd_dispatch *hooks);
+void gt_cl_hook_queries(cl_icd_dispatch *hooks);
+void gt_cl_hook_svm(cl_icd_dispatch *hooks);
+void gt_cl_hook_interop(cl_icd_dispatch *hooks);

@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "shim/opencl/call.h"
+#include "shim/opencl/memory/opaque.h"
 
 #define MOST_DRIVERS 32
 
@@ -155,14 +156,24 @@ static const struct {
     [USM_FILL] = {"clEnqueueMemFillINTEL", (entry_point)usm_fill},
 };
 
+static const struct gt_queue *queue_behind(void *object)
+{
+    const struct command_buffer *record =
+        (struct command_buffer *)gt_cl_handles_find(&command_buffers, object);
+    return gt_cl_queue_find(record ? record->queue : object);
+}
+
 static void *wrap(cl_platform_id platform, const char *name, void *function)
 {
     size_t extension = 0;
     while (function && extension < EXTENSION_COUNT && strcmp(name, wrapped[extension].name) != 0) {
         extension++;
     }
-    if (!function || extension == EXTENSION_COUNT) {
-        return function;
+    if (!function) {
+        return NULL;
+    }
+    if (extension == EXTENSION_COUNT) {
+        return gt_cl_opaque_wrap(name, function, queue_behind);
     }
     const cl_icd_dispatch *table = platform ? gt_cl_table_of(platform) : NULL;
     gt_client_lock();

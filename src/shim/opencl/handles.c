@@ -58,17 +58,22 @@ struct gt_cl_handle *gt_cl_handles_find(const struct gt_cl_handles *table, const
     return record;
 }
 
+void gt_cl_handles_remove(struct gt_cl_handles *table, const struct gt_cl_handle *record)
+{
+    struct gt_cl_handle **link = bucket_of(table, record->handle);
+    while (*link != record) {
+        link = &(*link)->next;
+    }
+    *link = record->next;
+    table->count--;
+}
+
 struct gt_cl_handle *gt_cl_handles_release(struct gt_cl_handles *table, const void *handle)
 {
     struct gt_cl_handle *record = gt_cl_handles_find(table, handle);
     if (!record || --record->references > 0) {
         return NULL;
     }
-    struct gt_cl_handle **link = bucket_of(table, handle);
-    while (*link != record) {
-        link = &(*link)->next;
-    }
-    *link = record->next;
-    table->count--;
+    gt_cl_handles_remove(table, record);
     return record;
 }

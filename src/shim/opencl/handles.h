@@ -23,5 +23,7 @@ bool gt_cl_handles_add(struct gt_cl_handles *table, struct gt_cl_handle *record,
 
 struct gt_cl_handle *gt_cl_handles_find(const struct gt_cl_handles *table, const void *handle);
 
+void gt_cl_handles_remove(struct gt_cl_handles *table, const struct gt_cl_handle *record);
+
 /* Drops a reference. If that was the last, takes the record out and returns it. */
 struct gt_cl_handle *gt_cl_handles_release(struct gt_cl_handles *table, const void *handle);

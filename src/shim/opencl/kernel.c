@@ -1,10 +1,12 @@
 #include "shim/opencl/kernel.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/hash.h"
 #include "base/text.h"
 #include "client/client.h"
+#include "shim/opencl/memory/proxy.h"
 
 static struct gt_cl_handles kernels;
 
@@ -26,13 +28,17 @@ static cl_kernel adopt(cl_kernel handle)
     cl->clGetKernelInfo(handle, CL_KERNEL_PROGRAM, sizeof program, &program, NULL);
     cl->clGetKernelInfo(handle, CL_KERNEL_FUNCTION_NAME, 0, NULL, &name_size);
     char *name = calloc(name_size + 1, 1);
-    struct gt_cl_kernel *kernel = calloc(1, sizeof *kernel + count * sizeof kernel->arguments[0]);
+    struct gt_cl_kernel *kernel = calloc(
+        1, sizeof *kernel + count * (sizeof kernel->arguments[0] + sizeof(struct gt_cl_binding)));
     bool added = false;
     if (name && kernel) {
         cl->clGetKernelInfo(handle, CL_KERNEL_FUNCTION_NAME, name_size, name, NULL);
         gt_copy(kernel->name, sizeof kernel->name, name);
         kernel->identity = gt_hash_text((uintptr_t)program, name);
-        kernel->argument_count = count;
+        kernel->bindings =
+            (struct gt_cl_bindings){.kernel = handle,
+                                    .count = count,
+                                    .arguments = (struct gt_cl_binding *)&kernel->arguments[count]};
         gt_client_lock();
         added = !gt_cl_kernel_find(handle) && gt_cl_handles_add(&kernels, &kernel->entry, handle);
         gt_client_unlock();
@@ -51,7 +57,31 @@ static cl_kernel CL_API_CALL create(cl_program program, const char *name, cl_int
 
 static cl_kernel CL_API_CALL clone_kernel(cl_kernel source, cl_int *error)
 {
-    return adopt(gt_cl_driver(source)->clCloneKernel(source, error));
+    gt_client_lock();
+    struct gt_cl_kernel *original = gt_cl_kernel_find(source);
+    /* A driver may look at the arguments that it copies, so they must be current. */
+    struct gt_cl_use use = {.purpose = GT_CL_TO_NAME,
+                            .bindings = original ? &original->bindings : NULL};
+    const cl_int status = gt_cl_use_begin(&use);
+    gt_client_unlock();
+    if (status != CL_SUCCESS) {
+        gt_cl_set_error(error, status);
+        return NULL;
+    }
+    cl_kernel handle = adopt(gt_cl_driver(source)->clCloneKernel(source, error));
+    gt_client_lock();
+    struct gt_cl_kernel *clone = gt_cl_kernel_find(handle);
+    const bool followed = original && clone && clone->bindings.count == original->bindings.count;
+    if (followed) {
+        clone->fingerprint = original->fingerprint;
+        for (cl_uint i = 0; i < clone->bindings.count; i++) {
+            clone->arguments[i] = original->arguments[i];
+            clone->bindings.arguments[i] = original->bindings.arguments[i];
+        }
+    }
+    gt_cl_use_end(&use, followed || !handle ? GT_CL_USE_DONE : GT_CL_USE_UNFOLLOWED);
+    gt_client_unlock();
+    return handle;
 }
 
 static cl_int CL_API_CALL create_all(cl_program program, cl_uint capacity, cl_kernel *handles,
@@ -87,22 +117,76 @@ static cl_int CL_API_CALL release_kernel(cl_kernel handle)
     return gt_cl_driver(handle)->clReleaseKernel(handle);
 }
 
-static cl_int CL_API_CALL set_argument(cl_kernel handle, cl_uint index, size_t size,
-                                       const void *value)
+/* With the lock held. `memory` is a handle in use, or NULL. Returns whether the kernel is known. */
+static bool note_argument(cl_kernel handle, cl_uint index, uint64_t print, cl_mem memory)
 {
-    const cl_int status = gt_cl_driver(handle)->clSetKernelArg(handle, index, size, value);
+    struct gt_cl_kernel *kernel = gt_cl_kernel_find(handle);
+    if (!kernel || index >= kernel->bindings.count) {
+        return false;
+    }
+    kernel->fingerprint ^= kernel->arguments[index] ^ print;
+    kernel->arguments[index] = print;
+    kernel->bindings.arguments[index] =
+        memory ? gt_cl_binding_of(memory) : (struct gt_cl_binding){0};
+    return true;
+}
+
+/* For an argument that is no memory object. Returns `status`. */
+static cl_int note_value(cl_int status, cl_kernel handle, cl_uint index, uint64_t print)
+{
+    if (status == CL_SUCCESS) {
+        gt_client_lock();
+        note_argument(handle, index, print, NULL);
+        gt_client_unlock();
+    }
+    return status;
+}
+
+/* With the lock held, which it releases for a while. */
+static cl_int set_memory(cl_kernel handle, cl_uint index, cl_mem memory)
+{
+    struct gt_cl_use use = {GT_CL_USING(memory), .purpose = GT_CL_TO_NAME};
+    cl_int status = gt_cl_use_begin(&use);
     if (status != CL_SUCCESS) {
         return status;
     }
-    const uint64_t print = value ? gt_hash_bytes(index, value, size) : gt_hash_mix(index, size);
-    gt_client_lock();
-    struct gt_cl_kernel *kernel = gt_cl_kernel_find(handle);
-    if (kernel && index < kernel->argument_count) {
-        kernel->fingerprint ^= kernel->arguments[index] ^ print;
-        kernel->arguments[index] = print;
-    }
     gt_client_unlock();
+    status = gt_cl_driver(handle)->clSetKernelArg(handle, index, sizeof memory, use.reals);
+    gt_client_lock();
+    const bool followed =
+        status != CL_SUCCESS ||
+        note_argument(handle, index, gt_hash_mix(index, (uintptr_t)memory), memory);
+    gt_cl_use_end(&use, followed ? GT_CL_USE_DONE : GT_CL_USE_UNFOLLOWED);
     return status;
+}
+
+static cl_int CL_API_CALL set_argument(cl_kernel handle, cl_uint index, size_t size,
+                                       const void *value)
+{
+    cl_mem memory = NULL;
+    if (value && size == sizeof memory) {
+        memcpy(&memory, value, size);
+    }
+    if (memory) {
+        gt_client_lock();
+        const bool is_object = gt_cl_binding_of(memory).handle != NULL;
+        const bool is_stale = !is_object && gt_cl_is_proxy(memory);
+        const cl_int status = is_object ? set_memory(handle, index, memory) : CL_INVALID_MEM_OBJECT;
+        gt_client_unlock();
+        if (is_object || is_stale) {
+            return status;
+        }
+    }
+    const cl_int status = gt_cl_driver(handle)->clSetKernelArg(handle, index, size, value);
+    const bool readable = status == CL_SUCCESS && value;
+    return note_value(status, handle, index,
+                      readable ? gt_hash_bytes(index, value, size) : gt_hash_mix(index, size));
+}
+
+static cl_int CL_API_CALL set_pointer(cl_kernel handle, cl_uint index, const void *pointer)
+{
+    return note_value(gt_cl_driver(handle)->clSetKernelArgSVMPointer(handle, index, pointer),
+                      handle, index, gt_hash_mix(index, (uintptr_t)pointer));
 }
 
 void gt_cl_hook_kernels(cl_icd_dispatch *hooks)
@@ -113,4 +197,5 @@ void gt_cl_hook_kernels(cl_icd_dispatch *hooks)
     hooks->clRetainKernel = retain_kernel;
     hooks->clReleaseKernel = release_kernel;
     hooks->clSetKernelArg = set_argument;
+    hooks->clSetKernelArgSVMPointer = set_pointer;
 }

@@ -1,4 +1,7 @@
 /* Enqueues that run kernels. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "shim/opencl/call.h"
 
 static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
@@ -8,17 +11,32 @@ static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_ui
     struct gt_cl_call call =
         GT_CL_CALL(.name = "kernel", .kernel = kernel, .size = gt_cl_volume(dimensions, global),
                    .shape = gt_cl_volume(dimensions, local));
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global,
-                                                       local, GT_CL_EVENTS(call)));
+    GT_CL_ENQUEUE(call, clEnqueueNDRangeKernel, kernel, dimensions, offset, global, local);
+    return call.status;
 }
 
 static cl_int CL_API_CALL task(cl_command_queue queue, cl_kernel kernel, cl_uint wait_count,
                                const cl_event *waits, cl_event *event)
 {
     struct gt_cl_call call = GT_CL_CALL(.name = "kernel", .kernel = kernel, .size = 1);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueTask(queue, kernel, GT_CL_EVENTS(call)));
+    GT_CL_ENQUEUE(call, clEnqueueTask, kernel);
+    return call.status;
+}
+
+/* A native kernel's handles are also inside its block of arguments, where a driver may read them.
+ */
+static void translate_block(const struct gt_cl_use *use, const char *given, size_t size,
+                            const void *const *given_places, char *block, const void **places)
+{
+    memcpy(block, given, size);
+    for (cl_uint i = 0; i < use->count; i++) {
+        const size_t offset = (uintptr_t)given_places[i] - (uintptr_t)given;
+        places[i] = given_places[i];
+        if (offset < size && size - offset >= sizeof(cl_mem)) {
+            memcpy(block + offset, &use->reals[i], sizeof(cl_mem));
+            places[i] = block + offset;
+        }
+    }
 }
 
 static cl_int CL_API_CALL native(cl_command_queue queue, void(CL_CALLBACK *function)(void *),
@@ -27,10 +45,26 @@ static cl_int CL_API_CALL native(cl_command_queue queue, void(CL_CALLBACK *funct
                                  const cl_event *waits, cl_event *event)
 {
     struct gt_cl_call call = GT_CL_CALL(.name = "native kernel", .shape = (uintptr_t)function);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call,
-                     cl->clEnqueueNativeKernel(queue, function, arguments, size, buffer_count,
-                                               buffers, places, GT_CL_EVENTS(call)));
+    const bool has_block = arguments && size > 0 && buffer_count > 0 && buffers && places;
+    char *block = has_block ? malloc(size) : NULL;
+    const void **block_places = has_block ? calloc(buffer_count, sizeof *block_places) : NULL;
+    call.status = CL_OUT_OF_HOST_MEMORY;
+    if ((!has_block || (block && block_places)) &&
+        gt_cl_use_list(&call.memory, buffer_count, buffers)) {
+        while (gt_cl_attempt(&call)) {
+            if (has_block) {
+                translate_block(&call.memory, arguments, size, places, block, block_places);
+            }
+            call.status = call.driver->clEnqueueNativeKernel(
+                queue, function, has_block ? block : arguments, size, buffer_count,
+                call.memory.reals ? call.memory.reals : buffers, has_block ? block_places : places,
+                GT_CL_EVENTS(call));
+        }
+    }
+    free(call.memory.reals);
+    free(block_places);
+    free(block);
+    return call.status;
 }
 
 void gt_cl_hook_launches(cl_icd_dispatch *hooks)

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "device/opencl_identity.h"
+#include "shim/opencl/device.h"
+#include "shim/opencl/memory/drain.h"
 
 static struct gt_cl_handles queues;
 
@@ -85,6 +86,7 @@ static void drop_signal(struct gt_queue *queue, struct gt_signal *signal)
 
 static void release(struct gt_queue *queue)
 {
+    gt_cl_unordered_close(queue->unordered);
     queue->driver->clReleaseCommandQueue(queue->handle);
 }
 
@@ -110,7 +112,6 @@ static bool describe(struct gt_queue *queue)
     const cl_icd_dispatch *cl = queue->driver;
     cl_command_queue_properties properties = 0;
     cl_device_id device = NULL;
-    struct gt_device_info info;
     cl->clGetCommandQueueInfo(queue->handle, CL_QUEUE_PROPERTIES, sizeof properties, &properties,
                               NULL);
     cl->clGetCommandQueueInfo(queue->handle, CL_QUEUE_CONTEXT, sizeof queue->context,
@@ -118,10 +119,12 @@ static bool describe(struct gt_queue *queue)
     cl->clGetCommandQueueInfo(queue->handle, CL_QUEUE_DEVICE, sizeof device, &device, NULL);
     queue->order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE ? GT_UNORDERED : GT_ORDERED;
     /* Only kernels put commands into a queue on the device. */
-    if ((properties & CL_QUEUE_ON_DEVICE) || !device || !gt_opencl_describe(cl, device, &info)) {
-        return false;
+    struct gt_cl_device *known = properties & CL_QUEUE_ON_DEVICE ? NULL : gt_cl_device_of(device);
+    queue->lane = known ? gt_cl_device_lane(known) : NULL;
+    if (queue->lane && queue->order == GT_UNORDERED) {
+        queue->unordered = gt_cl_unordered_open(queue->handle, queue->lane);
+        return queue->unordered != NULL;
     }
-    queue->lane = gt_client_lane(&info);
     return queue->lane != NULL;
 }
 
@@ -134,6 +137,7 @@ cl_command_queue gt_cl_queue_adopt(cl_command_queue handle)
     *queue = (struct gt_queue){.handle = handle, .driver = gt_cl_driver(handle)};
     queue->stream = describe(queue) ? gt_stream_open(queue->lane, &ops, queue, queue->order) : NULL;
     if (!queue->stream) {
+        gt_cl_unordered_close(queue->unordered);
         free(queue);
         return handle;
     }

@@ -18,6 +18,7 @@ struct gt_queue {
     struct gt_lane *lane;
     struct gt_stream *stream;
     enum gt_order order;
+    struct gt_cl_unordered *unordered;
 };
 
 /* Starts managing a queue that the program has just got, if it is not NULL. Returns it. */

@@ -2,46 +2,50 @@
  * Enqueues that move data. They occupy the device as kernels do, so they count as work. A blocking
  * write may return before it has run, so only reads and maps show that a queue has drained.
  */
+#include <stdlib.h>
+
 #include "shim/opencl/call.h"
 
 static cl_int CL_API_CALL read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
                                       size_t offset, size_t size, void *host, cl_uint wait_count,
                                       const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "read", .size = size, .drains = blocking);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueReadBuffer(queue, buffer, blocking, offset, size, host,
-                                                    GT_CL_EVENTS(call)));
+    struct gt_cl_call call = GT_CL_CALL(.name = "read", .size = size, .drains = blocking,
+                                        .memory = {GT_CL_USING(buffer)});
+    GT_CL_ENQUEUE(call, clEnqueueReadBuffer, call.memory.reals[0], blocking, offset, size, host);
+    return call.status;
 }
 
 static cl_int CL_API_CALL write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
                                        size_t offset, size_t size, const void *host,
                                        cl_uint wait_count, const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "write", .size = size);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, host,
-                                                     GT_CL_EVENTS(call)));
+    struct gt_cl_call call =
+        GT_CL_CALL(.name = "write", .size = size, .memory = {GT_CL_USING(buffer)});
+    GT_CL_ENQUEUE(call, clEnqueueWriteBuffer, call.memory.reals[0], blocking, offset, size, host);
+    return call.status;
 }
 
 static cl_int CL_API_CALL copy_buffer(cl_command_queue queue, cl_mem from, cl_mem to,
                                       size_t from_offset, size_t to_offset, size_t size,
                                       cl_uint wait_count, const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "copy", .size = size);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueCopyBuffer(queue, from, to, from_offset, to_offset, size,
-                                                    GT_CL_EVENTS(call)));
+    struct gt_cl_call call =
+        GT_CL_CALL(.name = "copy", .size = size, .memory = {GT_CL_USING(from, to)});
+    GT_CL_ENQUEUE(call, clEnqueueCopyBuffer, call.memory.reals[0], call.memory.reals[1],
+                  from_offset, to_offset, size);
+    return call.status;
 }
 
 static cl_int CL_API_CALL fill_buffer(cl_command_queue queue, cl_mem buffer, const void *pattern,
                                       size_t pattern_size, size_t offset, size_t size,
                                       cl_uint wait_count, const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "fill", .size = size);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueFillBuffer(queue, buffer, pattern, pattern_size, offset,
-                                                    size, GT_CL_EVENTS(call)));
+    struct gt_cl_call call =
+        GT_CL_CALL(.name = "fill", .size = size, .memory = {GT_CL_USING(buffer)});
+    GT_CL_ENQUEUE(call, clEnqueueFillBuffer, call.memory.reals[0], pattern, pattern_size, offset,
+                  size);
+    return call.status;
 }
 
 static cl_int CL_API_CALL read_rect(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
@@ -50,12 +54,11 @@ static cl_int CL_API_CALL read_rect(cl_command_queue queue, cl_mem buffer, cl_bo
                                     size_t host_slice, void *host, cl_uint wait_count,
                                     const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call =
-        GT_CL_CALL(.name = "read rectangle", .size = gt_cl_volume(3, region), .drains = blocking);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueReadBufferRect(queue, buffer, blocking, origin,
-                                                        host_origin, region, row, slice, host_row,
-                                                        host_slice, host, GT_CL_EVENTS(call)));
+    struct gt_cl_call call = GT_CL_CALL(.name = "read rectangle", .size = gt_cl_volume(3, region),
+                                        .drains = blocking, .memory = {GT_CL_USING(buffer)});
+    GT_CL_ENQUEUE(call, clEnqueueReadBufferRect, call.memory.reals[0], blocking, origin,
+                  host_origin, region, row, slice, host_row, host_slice, host);
+    return call.status;
 }
 
 static cl_int CL_API_CALL write_rect(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
@@ -64,11 +67,11 @@ static cl_int CL_API_CALL write_rect(cl_command_queue queue, cl_mem buffer, cl_b
                                      size_t host_row, size_t host_slice, const void *host,
                                      cl_uint wait_count, const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "write rectangle", .size = gt_cl_volume(3, region));
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueWriteBufferRect(queue, buffer, blocking, origin,
-                                                         host_origin, region, row, slice, host_row,
-                                                         host_slice, host, GT_CL_EVENTS(call)));
+    struct gt_cl_call call = GT_CL_CALL(.name = "write rectangle", .size = gt_cl_volume(3, region),
+                                        .memory = {GT_CL_USING(buffer)});
+    GT_CL_ENQUEUE(call, clEnqueueWriteBufferRect, call.memory.reals[0], blocking, origin,
+                  host_origin, region, row, slice, host_row, host_slice, host);
+    return call.status;
 }
 
 static cl_int CL_API_CALL copy_rect(cl_command_queue queue, cl_mem from, cl_mem to,
@@ -77,11 +80,11 @@ static cl_int CL_API_CALL copy_rect(cl_command_queue queue, cl_mem from, cl_mem 
                                     size_t to_row, size_t to_slice, cl_uint wait_count,
                                     const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "copy rectangle", .size = gt_cl_volume(3, region));
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueCopyBufferRect(queue, from, to, from_origin, to_origin,
-                                                        region, from_row, from_slice, to_row,
-                                                        to_slice, GT_CL_EVENTS(call)));
+    struct gt_cl_call call = GT_CL_CALL(.name = "copy rectangle", .size = gt_cl_volume(3, region),
+                                        .memory = {GT_CL_USING(from, to)});
+    GT_CL_ENQUEUE(call, clEnqueueCopyBufferRect, call.memory.reals[0], call.memory.reals[1],
+                  from_origin, to_origin, region, from_row, from_slice, to_row, to_slice);
+    return call.status;
 }
 
 static cl_int CL_API_CALL read_image(cl_command_queue queue, cl_mem image, cl_bool blocking,
@@ -89,11 +92,11 @@ static cl_int CL_API_CALL read_image(cl_command_queue queue, cl_mem image, cl_bo
                                      size_t slice, void *host, cl_uint wait_count,
                                      const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call =
-        GT_CL_CALL(.name = "read image", .size = gt_cl_volume(3, region), .drains = blocking);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueReadImage(queue, image, blocking, origin, region, row,
-                                                   slice, host, GT_CL_EVENTS(call)));
+    struct gt_cl_call call = GT_CL_CALL(.name = "read image", .size = gt_cl_volume(3, region),
+                                        .drains = blocking, .memory = {GT_CL_USING(image)});
+    GT_CL_ENQUEUE(call, clEnqueueReadImage, call.memory.reals[0], blocking, origin, region, row,
+                  slice, host);
+    return call.status;
 }
 
 static cl_int CL_API_CALL write_image(cl_command_queue queue, cl_mem image, cl_bool blocking,
@@ -101,10 +104,11 @@ static cl_int CL_API_CALL write_image(cl_command_queue queue, cl_mem image, cl_b
                                       size_t slice, const void *host, cl_uint wait_count,
                                       const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "write image", .size = gt_cl_volume(3, region));
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueWriteImage(queue, image, blocking, origin, region, row,
-                                                    slice, host, GT_CL_EVENTS(call)));
+    struct gt_cl_call call = GT_CL_CALL(.name = "write image", .size = gt_cl_volume(3, region),
+                                        .memory = {GT_CL_USING(image)});
+    GT_CL_ENQUEUE(call, clEnqueueWriteImage, call.memory.reals[0], blocking, origin, region, row,
+                  slice, host);
+    return call.status;
 }
 
 static cl_int CL_API_CALL copy_image(cl_command_queue queue, cl_mem from, cl_mem to,
@@ -112,20 +116,21 @@ static cl_int CL_API_CALL copy_image(cl_command_queue queue, cl_mem from, cl_mem
                                      const size_t *region, cl_uint wait_count,
                                      const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "copy image", .size = gt_cl_volume(3, region));
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueCopyImage(queue, from, to, from_origin, to_origin, region,
-                                                   GT_CL_EVENTS(call)));
+    struct gt_cl_call call = GT_CL_CALL(.name = "copy image", .size = gt_cl_volume(3, region),
+                                        .memory = {GT_CL_USING(from, to)});
+    GT_CL_ENQUEUE(call, clEnqueueCopyImage, call.memory.reals[0], call.memory.reals[1], from_origin,
+                  to_origin, region);
+    return call.status;
 }
 
 static cl_int CL_API_CALL fill_image(cl_command_queue queue, cl_mem image, const void *colour,
                                      const size_t *origin, const size_t *region, cl_uint wait_count,
                                      const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "fill image", .size = gt_cl_volume(3, region));
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(
-        &call, cl->clEnqueueFillImage(queue, image, colour, origin, region, GT_CL_EVENTS(call)));
+    struct gt_cl_call call = GT_CL_CALL(.name = "fill image", .size = gt_cl_volume(3, region),
+                                        .memory = {GT_CL_USING(image)});
+    GT_CL_ENQUEUE(call, clEnqueueFillImage, call.memory.reals[0], colour, origin, region);
+    return call.status;
 }
 
 static cl_int CL_API_CALL image_to_buffer(cl_command_queue queue, cl_mem image, cl_mem buffer,
@@ -134,10 +139,11 @@ static cl_int CL_API_CALL image_to_buffer(cl_command_queue queue, cl_mem image, 
                                           cl_event *event)
 {
     struct gt_cl_call call =
-        GT_CL_CALL(.name = "copy image to buffer", .size = gt_cl_volume(3, region));
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueCopyImageToBuffer(queue, image, buffer, origin, region,
-                                                           offset, GT_CL_EVENTS(call)));
+        GT_CL_CALL(.name = "copy image to buffer", .size = gt_cl_volume(3, region),
+                   .memory = {GT_CL_USING(image, buffer)});
+    GT_CL_ENQUEUE(call, clEnqueueCopyImageToBuffer, call.memory.reals[0], call.memory.reals[1],
+                  origin, region, offset);
+    return call.status;
 }
 
 static cl_int CL_API_CALL buffer_to_image(cl_command_queue queue, cl_mem buffer, cl_mem image,
@@ -146,10 +152,11 @@ static cl_int CL_API_CALL buffer_to_image(cl_command_queue queue, cl_mem buffer,
                                           cl_event *event)
 {
     struct gt_cl_call call =
-        GT_CL_CALL(.name = "copy buffer to image", .size = gt_cl_volume(3, region));
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueCopyBufferToImage(queue, buffer, image, offset, origin,
-                                                           region, GT_CL_EVENTS(call)));
+        GT_CL_CALL(.name = "copy buffer to image", .size = gt_cl_volume(3, region),
+                   .memory = {GT_CL_USING(buffer, image)});
+    GT_CL_ENQUEUE(call, clEnqueueCopyBufferToImage, call.memory.reals[0], call.memory.reals[1],
+                  offset, origin, region);
+    return call.status;
 }
 
 static void *CL_API_CALL map_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
@@ -157,13 +164,14 @@ static void *CL_API_CALL map_buffer(cl_command_queue queue, cl_mem buffer, cl_bo
                                     cl_uint wait_count, const cl_event *waits, cl_event *event,
                                     cl_int *error)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "map", .size = size, .drains = blocking);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    cl_int status = CL_SUCCESS;
-    error = error ? error : &status;
-    void *host = cl->clEnqueueMapBuffer(queue, buffer, blocking, flags, offset, size,
-                                        GT_CL_EVENTS(call), error);
-    gt_cl_end(&call, *error);
+    struct gt_cl_call call = GT_CL_CALL(.name = "map", .size = size, .drains = blocking,
+                                        .memory = {GT_CL_USING(buffer), .purpose = GT_CL_TO_MAP});
+    void *host = NULL;
+    while (gt_cl_attempt(&call)) {
+        host = call.driver->clEnqueueMapBuffer(queue, call.memory.reals[0], blocking, flags, offset,
+                                               size, GT_CL_EVENTS(call), &call.status);
+    }
+    gt_cl_set_error(error, call.status);
     return host;
 }
 
@@ -173,22 +181,24 @@ static void *CL_API_CALL map_image(cl_command_queue queue, cl_mem image, cl_bool
                                    const cl_event *waits, cl_event *event, cl_int *error)
 {
     struct gt_cl_call call =
-        GT_CL_CALL(.name = "map image", .size = gt_cl_volume(3, region), .drains = blocking);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    cl_int status = CL_SUCCESS;
-    error = error ? error : &status;
-    void *host = cl->clEnqueueMapImage(queue, image, blocking, flags, origin, region, row, slice,
-                                       GT_CL_EVENTS(call), error);
-    gt_cl_end(&call, *error);
+        GT_CL_CALL(.name = "map image", .size = gt_cl_volume(3, region), .drains = blocking,
+                   .memory = {GT_CL_USING(image), .purpose = GT_CL_TO_MAP});
+    void *host = NULL;
+    while (gt_cl_attempt(&call)) {
+        host = call.driver->clEnqueueMapImage(queue, call.memory.reals[0], blocking, flags, origin,
+                                              region, row, slice, GT_CL_EVENTS(call), &call.status);
+    }
+    gt_cl_set_error(error, call.status);
     return host;
 }
 
 static cl_int CL_API_CALL unmap(cl_command_queue queue, cl_mem memory, void *host,
                                 cl_uint wait_count, const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "unmap", .shape = (uintptr_t)memory);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(&call, cl->clEnqueueUnmapMemObject(queue, memory, host, GT_CL_EVENTS(call)));
+    struct gt_cl_call call = GT_CL_CALL(.name = "unmap", .shape = (uintptr_t)memory,
+                                        .memory = {GT_CL_USING(memory), .purpose = GT_CL_TO_UNMAP});
+    GT_CL_ENQUEUE(call, clEnqueueUnmapMemObject, call.memory.reals[0], host);
+    return call.status;
 }
 
 static cl_int CL_API_CALL migrate(cl_command_queue queue, cl_uint count, const cl_mem *objects,
@@ -196,9 +206,14 @@ static cl_int CL_API_CALL migrate(cl_command_queue queue, cl_uint count, const c
                                   const cl_event *waits, cl_event *event)
 {
     struct gt_cl_call call = GT_CL_CALL(.name = "migrate", .size = count);
-    const cl_icd_dispatch *cl = gt_cl_begin(&call);
-    return gt_cl_end(
-        &call, cl->clEnqueueMigrateMemObjects(queue, count, objects, flags, GT_CL_EVENTS(call)));
+    call.memory.purpose = flags & CL_MIGRATE_MEM_OBJECT_HOST ? GT_CL_TO_LEAVE : GT_CL_TO_WORK;
+    if (!gt_cl_use_list(&call.memory, count, objects)) {
+        return CL_OUT_OF_HOST_MEMORY;
+    }
+    GT_CL_ENQUEUE(call, clEnqueueMigrateMemObjects, count,
+                  call.memory.reals ? call.memory.reals : objects, flags);
+    free(call.memory.reals);
+    return call.status;
 }
 
 static cl_int CL_API_CALL svm_copy(cl_command_queue queue, cl_bool blocking, void *to,

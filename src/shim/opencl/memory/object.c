@@ -1,0 +1,293 @@
+#include "shim/opencl/memory/object.h"
+
+#include <stdlib.h>
+
+#include "client/host_memory.h"
+#include "os/thread.h"
+#include "shim/opencl/memory/proxy.h"
+
+struct gt_list gt_cl_stores = {&gt_cl_stores, &gt_cl_stores};
+
+static struct gt_cl_handles objects;
+static uint64_t last_serial;
+static unsigned dying;
+static bool proxying = true;
+static pthread_cond_t changed;
+static _Thread_local bool postponing;
+
+/* The thread that was moving a store is gone, and so is whatever it had half made. */
+static void after_fork_in_child(void)
+{
+    gt_cond_init(&changed);
+    dying = 0;
+    GT_LIST_EACH (struct gt_cl_store, store, &gt_cl_stores, link) {
+        if (store->moving) {
+            store->moving = false;
+            GT_LIST_EACH (struct gt_cl_memory, memory, &store->objects, link) {
+                memory->real = NULL;
+            }
+        }
+    }
+}
+
+void gt_cl_objects_start(void)
+{
+    gt_cond_init(&changed);
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+void gt_cl_objects_stop_proxying(void)
+{
+    proxying = false;
+}
+
+void gt_cl_objects_wait(gt_nanos deadline)
+{
+    gt_client_wait(&changed, deadline);
+}
+
+void gt_cl_objects_wake(void)
+{
+    pthread_cond_broadcast(&changed);
+}
+
+struct gt_cl_memory *gt_cl_memory_find(cl_mem handle)
+{
+    return (struct gt_cl_memory *)gt_cl_handles_find(&objects, handle);
+}
+
+cl_mem gt_cl_memory_foreign(cl_mem handle)
+{
+    return gt_cl_is_proxy(handle) ? NULL : handle;
+}
+
+static void free_record(struct gt_cl_memory *memory, cl_mem handle)
+{
+    if (gt_cl_is_proxy(handle)) {
+        gt_cl_proxy_free(handle);
+    }
+    if (memory) {
+        free(memory->answers);
+    }
+    free(memory);
+}
+
+struct gt_cl_memory *gt_cl_memory_add(struct gt_cl_store *store, struct gt_cl_memory *parent,
+                                      const struct gt_cl_recipe *recipe, cl_mem real)
+{
+    const bool movable = proxying && !store->fixed && gt_cl_recipe_is_repeatable(recipe);
+    cl_mem proxy = movable ? gt_cl_proxy_new(real) : NULL;
+    struct gt_cl_memory *memory = calloc(1, sizeof *memory);
+    if (!memory || !gt_cl_handles_add(&objects, &memory->entry, proxy ? proxy : real)) {
+        free_record(memory, proxy);
+        return NULL;
+    }
+    memory->real = real;
+    memory->store = store;
+    memory->parent = parent;
+    memory->serial = ++last_serial;
+    gt_cl_recipe_keep(&memory->kept, recipe);
+    if (parent) {
+        parent->views++;
+    } else {
+        store->owner = memory;
+        gt_list_append(&gt_cl_stores, &store->link);
+    }
+    gt_list_append(&store->objects, &memory->link);
+    store->fixed = !proxy;
+    gt_cl_store_report_pin(store);
+    return memory;
+}
+
+/* Without the lock. The newest first, as a driver calls them. */
+static void call_destructors(struct gt_cl_memory *memory)
+{
+    while (memory->destructors) {
+        struct gt_cl_destructor *destructor = memory->destructors;
+        memory->destructors = destructor->older;
+        destructor->function(gt_cl_memory_handle(memory), destructor->data);
+        free(destructor);
+    }
+}
+
+/* Without the lock. The last to let go of a retired object gives its room back. */
+static void let_go(struct gt_cl_memory *memory)
+{
+    gt_client_lock();
+    if (--memory->holds == 0) {
+        if (!memory->parent) {
+            gt_cl_store_free(memory->store);
+            dying -= dying > 0;
+            gt_cl_objects_wake();
+        }
+        free_record(memory, gt_cl_memory_handle(memory));
+    }
+    gt_client_unlock();
+}
+
+static void CL_CALLBACK on_freed(cl_mem real GT_UNUSED, void *memory)
+{
+    call_destructors(memory);
+    let_go(memory);
+}
+
+/*
+ * Without the lock. A driver calls back just before it frees, so the room is given back only when
+ * its release call has returned as well.
+ */
+static void dispose(struct gt_cl_memory *memory)
+{
+    const struct gt_cl_recipe *recipe = &memory->kept.recipe;
+    const cl_icd_dispatch *cl = recipe->driver;
+    memory->holds = 2;
+    const bool announced =
+        memory->real && (!memory->parent || memory->destructors) &&
+        cl->clSetMemObjectDestructorCallback(memory->real, on_freed, memory) == CL_SUCCESS;
+    if (memory->real) {
+        cl->clReleaseMemObject(memory->real);
+    }
+    if (!announced) {
+        call_destructors(memory);
+        memory->holds--;
+    }
+    if (!memory->real && !memory->parent) {
+        gt_host_memory_put(memory->store->saved, gt_cl_recipe_layout(recipe).bytes);
+        cl->clReleaseContext(recipe->context);
+    }
+    let_go(memory);
+}
+
+static bool is_unwanted(const struct gt_cl_memory *memory)
+{
+    return memory->entry.references == 0 && memory->views == 0 && memory->holds == 0 &&
+           !memory->store->moving;
+}
+
+void gt_cl_memory_settle(struct gt_cl_memory *memory)
+{
+    while (memory && is_unwanted(memory) && !postponing) {
+        struct gt_cl_memory *parent = memory->parent;
+        gt_cl_handles_remove(&objects, &memory->entry);
+        gt_list_remove(&memory->link);
+        if (!parent) {
+            gt_list_remove(&memory->store->link);
+            dying++;
+        }
+        gt_client_unlock();
+        dispose(memory);
+        gt_client_lock();
+        if (parent) {
+            parent->views--;
+        }
+        memory = parent;
+    }
+}
+
+void gt_cl_memory_put(struct gt_cl_memory *memory)
+{
+    memory->holds--;
+    gt_cl_memory_settle(memory);
+}
+
+struct gt_cl_store *gt_cl_store_new(size_t device_count)
+{
+    struct gt_cl_store *store = calloc(1, sizeof *store + device_count * sizeof store->charges[0]);
+    if (store) {
+        gt_list_init(&store->objects);
+        store->charge_count = device_count;
+    }
+    return store;
+}
+
+void gt_cl_store_free(struct gt_cl_store *store)
+{
+    for (size_t i = 0; i < store->charge_count; i++) {
+        gt_ledger_release(&store->charges[i].allocation);
+    }
+    free(store);
+}
+
+void gt_cl_store_report_pin(struct gt_cl_store *store)
+{
+    for (size_t i = 0; i < store->charge_count; i++) {
+        gt_ledger_pin(&store->charges[i].allocation, store->fixed || store->maps > 0);
+    }
+}
+
+void gt_cl_store_release_reals(struct gt_cl_store *store)
+{
+    for (struct gt_list *node = store->objects.prev; node != &store->objects; node = node->prev) {
+        struct gt_cl_memory *memory = GT_CONTAINER(node, struct gt_cl_memory, link);
+        if (memory->real) {
+            memory->kept.recipe.driver->clReleaseMemObject(memory->real);
+            memory->real = NULL;
+        }
+    }
+}
+
+static struct gt_cl_memory *first_unwanted(const struct gt_cl_store *store)
+{
+    GT_LIST_EACH (struct gt_cl_memory, memory, &store->objects, link) {
+        if (is_unwanted(memory)) {
+            return memory;
+        }
+    }
+    return NULL;
+}
+
+void gt_cl_store_end_move(struct gt_cl_store *store)
+{
+    store->moving = false;
+    gt_cl_objects_wake();
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the hold on the owner keeps the store */
+    for (struct gt_cl_memory *memory; !postponing && (memory = first_unwanted(store));) {
+        gt_cl_memory_settle(memory);
+    }
+}
+
+static struct gt_cl_memory *any_unwanted(void)
+{
+    GT_LIST_EACH (struct gt_cl_store, store, &gt_cl_stores, link) {
+        struct gt_cl_memory *memory = first_unwanted(store);
+        if (memory) {
+            return memory;
+        }
+    }
+    return NULL;
+}
+
+static void *settle_all(void *unused GT_UNUSED)
+{
+    gt_client_lock();
+    for (struct gt_cl_memory *memory; (memory = any_unwanted());) {
+        gt_cl_memory_settle(memory);
+    }
+    gt_client_unlock();
+    return NULL;
+}
+
+void gt_cl_objects_postpone(void)
+{
+    postponing = true;
+}
+
+void gt_cl_objects_catch_up(void)
+{
+    pthread_t thread;
+    postponing = false;
+    if (!any_unwanted()) {
+        return;
+    }
+    if (gt_thread_start(&thread, "gputurn-free", settle_all, NULL)) {
+        pthread_detach(thread);
+    } else {
+        gt_client_unlock();
+        settle_all(NULL);
+        gt_client_lock();
+    }
+}
+
+bool gt_cl_stores_dying(void)
+{
+    return dying > 0;
+}

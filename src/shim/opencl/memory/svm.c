@@ -1,0 +1,147 @@
+/* Shared virtual memory. The program has its address, so it never moves. */
+#include <stdlib.h>
+
+#include "shim/opencl/memory/room.h"
+
+struct region {
+    struct gt_cl_handle entry;
+    struct gt_cl_store *store; /* for its charges alone */
+};
+
+struct request {
+    cl_context context;
+    cl_svm_mem_flags flags;
+    size_t size;
+    cl_uint alignment;
+};
+
+static struct gt_cl_handles regions;
+
+/* Whether lack of memory is the only reason that the driver could have to refuse it. */
+static bool is_sound(const struct request *request, const struct gt_cl_devices *devices)
+{
+    const cl_svm_mem_flags flags = request->flags;
+    const cl_svm_mem_flags known = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY |
+                                   CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_SVM_ATOMICS;
+    const bool fine = flags & CL_MEM_SVM_FINE_GRAIN_BUFFER;
+    const bool atomic = flags & CL_MEM_SVM_ATOMICS;
+    const cl_device_svm_capabilities needed = CL_DEVICE_SVM_COARSE_GRAIN_BUFFER |
+                                              (fine ? CL_DEVICE_SVM_FINE_GRAIN_BUFFER : 0) |
+                                              (atomic ? CL_DEVICE_SVM_ATOMICS : 0);
+    bool sound = request->size > 0 && !(flags & ~known) && gt_cl_access_is_sound(flags) &&
+                 (fine || !atomic) && request->alignment <= sizeof(cl_long16) &&
+                 (request->alignment & (request->alignment - 1)) == 0;
+    for (size_t i = 0; sound && i < devices->count; i++) {
+        cl_device_svm_capabilities offered = 0;
+        gt_cl_driver(request->context)
+            ->clGetDeviceInfo(devices->handles[i], CL_DEVICE_SVM_CAPABILITIES, sizeof offered,
+                              &offered, NULL);
+        sound = (offered & needed) == needed && request->size <= devices->records[i]->largest;
+    }
+    return sound;
+}
+
+static void *ask_driver(const struct request *request)
+{
+    return gt_cl_driver(request->context)
+        ->clSVMAlloc(request->context, request->flags, request->size, request->alignment);
+}
+
+/* No command shows which devices follow a pointer, so all of the context's are charged. */
+static void *allocate_into(struct region *region, const struct request *request,
+                           const struct gt_cl_devices *devices)
+{
+    const bool sound = is_sound(request, devices);
+    void *pointer = sound ? NULL : ask_driver(request);
+    if (!sound && !pointer) {
+        return NULL;
+    }
+    region->store->bytes = request->size;
+    region->store->fixed = true;
+    gt_client_lock();
+    const bool granted = gt_cl_room_take_all(region->store, devices);
+    bool go_on = granted;
+    for (struct gt_retry retry = {0}; !pointer && go_on;) {
+        gt_client_unlock();
+        pointer = ask_driver(request);
+        gt_client_lock();
+        go_on = !pointer && gt_cl_room_retry(region->store, &retry);
+    }
+    const bool kept = granted && pointer && gt_cl_handles_add(&regions, &region->entry, pointer);
+    gt_client_unlock();
+    if (pointer && !kept) {
+        gt_cl_driver(request->context)->clSVMFree(request->context, pointer);
+    }
+    return kept ? pointer : NULL;
+}
+
+static void forget(struct region *region)
+{
+    if (region && region->store) {
+        gt_client_lock();
+        gt_cl_store_free(region->store);
+        gt_client_unlock();
+    }
+    free(region);
+}
+
+static void *CL_API_CALL allocate(cl_context context, cl_svm_mem_flags flags, size_t size,
+                                  cl_uint alignment)
+{
+    const struct request request = {context, flags, size, alignment};
+    struct gt_cl_devices devices;
+    if (!gt_cl_context_devices(context, &devices)) {
+        return ask_driver(&request);
+    }
+    struct region *region = malloc(sizeof *region);
+    if (!region) {
+        return NULL;
+    }
+    region->store = gt_cl_store_new(devices.count);
+    void *pointer = region->store ? allocate_into(region, &request, &devices) : NULL;
+    if (!pointer) {
+        forget(region);
+    }
+    return pointer;
+}
+
+static void CL_API_CALL free_now(cl_context context, void *pointer)
+{
+    /* First, because once the driver has freed it another thread can be given the same address. */
+    gt_client_lock();
+    struct gt_cl_handle *region = context ? gt_cl_handles_release(&regions, pointer) : NULL;
+    gt_client_unlock();
+    gt_cl_driver(context)->clSVMFree(context, pointer);
+    forget((struct region *)region);
+}
+
+static void CL_CALLBACK free_all(cl_command_queue queue GT_UNUSED, cl_uint count, void *pointers[],
+                                 void *context)
+{
+    for (cl_uint i = 0; i < count; i++) {
+        free_now(context, pointers[i]);
+    }
+}
+
+/* A function of the program's own frees through clSVMFree. Without one, the shim brings its own. */
+static cl_int CL_API_CALL free_later(cl_command_queue queue, cl_uint count, void *pointers[],
+                                     void(CL_CALLBACK *function)(cl_command_queue, cl_uint,
+                                                                 void *[], void *),
+                                     void *data, cl_uint wait_count, const cl_event *waits,
+                                     cl_event *event)
+{
+    const cl_icd_dispatch *cl = gt_cl_driver(queue);
+    cl_context context = NULL;
+    if (!function) {
+        cl->clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+    }
+    return cl->clEnqueueSVMFree(queue, count, pointers, context ? free_all : function,
+                                context ? context : data, wait_count, waits, event);
+}
+
+void gt_cl_hook_svm(cl_icd_dispatch *hooks)
+{
+    hooks->clSVMAlloc = allocate;
+    hooks->clSVMFree = free_now;
+    hooks->clEnqueueSVMFree = free_later;
+}
