@@ -1,6 +1,8 @@
 #include "client/claim.h"
 
+#include "base/text.h"
 #include "client/link.h"
+#include "os/file.h"
 
 /* A claim outlasts its work by this much, or others would refill the device between kernels. */
 #define LINGER (1500 * GT_MICROSECOND)
@@ -28,6 +30,22 @@ static uint32_t hold_flags(struct gt_claim *claim, bool held, const struct gt_su
            (claim->was_busy ? GT_DEMAND_WAS_BUSY : 0);
 }
 
+/* Work queued by a job that was alone has the name that its thread had at its first call. */
+static void refresh_thread_name(struct gt_label *label)
+{
+    char path[48];
+    char name[sizeof label->thread_name + 1];
+    int cancel_state = 0;
+    gt_format(path, sizeof path, "/proc/self/task/%d/comm", label->thread);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    const ssize_t length = label->thread > 0 ? gt_read_file(path, name, sizeof name) : 0;
+    pthread_setcancelstate(cancel_state, NULL);
+    if (length > 0) {
+        name[length - 1] = '\0';
+        gt_copy(label->thread_name, sizeof label->thread_name, name);
+    }
+}
+
 static void report(struct gt_lane *lane, uint32_t flags, const struct gt_survey *survey,
                    gt_nanos now)
 {
@@ -41,6 +59,10 @@ static void report(struct gt_lane *lane, uint32_t flags, const struct gt_survey 
     struct gt_demand demand = {.lane = lane->index, .flags = flags, .running = claim->heaviest};
     if (survey->gated) {
         demand.waiting = survey->gated->label;
+    }
+    if (claim->reported & GT_DEMAND_WANTS) { /* a new claim must not be delayed */
+        refresh_thread_name(&demand.running);
+        refresh_thread_name(&demand.waiting);
     }
     gt_link_send(GT_FRAME_DEMAND, &demand, sizeof demand);
     claim->reported = flags;

@@ -218,6 +218,8 @@ void gt_link_configure(const char *socket_path, const char *job_token)
 void gt_link_start(const struct gt_link_listener *listener)
 {
     const int saved_errno = errno;
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     line.listener = listener;
     if (getrandom(&line.join.process, sizeof line.join.process, GRND_NONBLOCK) < 0) {
         line.join.process = (uint64_t)gt_wall_time() ^ (uint64_t)getpid() << 40;
@@ -229,5 +231,6 @@ void gt_link_start(const struct gt_link_listener *listener)
     } else {
         gt_warn("process %d runs unmanaged: it cannot start a thread (see ulimit -u)", getpid());
     }
+    pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
 }

@@ -96,7 +96,12 @@ void gt_policy_silence_seat(struct gt_policy *policy, struct gt_seat *seat, gt_n
     seat->demand = 0;
     seat->evicting_since = GT_NEVER;
     seat->stopped = true;
-    seat->window = 0; /* so that its gate is decided anew if it comes back */
+}
+
+void gt_policy_reach_seat(struct gt_seat *seat)
+{
+    seat->stopped = false;
+    seat->window = 0; /* no window is 0, so its gate is announced again */
 }
 
 void gt_policy_remove_seat(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now)

@@ -196,6 +196,9 @@ void gt_policy_add_seat(struct gt_policy *policy, struct gt_seat *seat, struct g
 
 /* Its process can no longer be reached, though it may still hold its memory. Withdraw first. */
 void gt_policy_silence_seat(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now);
+
+/* Its process has connected, and knows nothing of what was decided before. */
+void gt_policy_reach_seat(struct gt_seat *seat);
 void gt_policy_remove_seat(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now);
 
 void gt_policy_demand(struct gt_policy *policy, struct gt_seat *seat, uint32_t flags, gt_nanos now);

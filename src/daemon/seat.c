@@ -99,7 +99,7 @@ void gt_seat_attach(struct process *process, struct gt_attach *attach)
         seat = NULL;
     }
     seat = seat ? seat : gt_seat_new(process, attach->lane, device);
-    seat->core.stopped = false;
+    gt_policy_reach_seat(&seat->core);
     gt_policy_holding(&seat->core, GT_MIN(attach->held, GT_LARGEST_SIZE),
                       GT_MIN(attach->away, GT_LARGEST_SIZE));
     flag_undeclared_use(job);

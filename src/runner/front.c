@@ -75,6 +75,7 @@ static void on_message(struct front *front)
         }
     } else if (message.kind == GT_RELAY_STARTED) {
         front->command = message.pid;
+        prctl(PR_SET_CHILD_SUBREAPER, 1); /* not sooner, or it would adopt a new daemon */
     } else {
         front->ended = true;
         front->status = message.value;
@@ -127,7 +128,6 @@ int gt_run(const struct gt_run_options *options)
         gt_supervise(options, &inherited, front.signals, ends[1]);
         _exit(0);
     }
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     front.relay = ends[0];
     return stand_in(&front);
 }

@@ -323,12 +323,17 @@ static void hear_front(struct supervisor *supervisor)
     }
 }
 
+/* Even --wait 0 leaves the daemon time to say that the job need not wait. */
+static gt_nanos giving_up_time(const struct supervisor *supervisor)
+{
+    return *supervisor->waiting_for ? supervisor->give_up_at : GT_NEVER;
+}
+
 /* Does what is due, and returns when the next thing is. */
 static gt_nanos keep_time(struct supervisor *supervisor)
 {
     const gt_nanos now = gt_now();
-    const bool waits = supervisor->phase == PHASE_QUEUED && *supervisor->waiting_for;
-    if (waits && now >= supervisor->give_up_at) {
+    if (now >= giving_up_time(supervisor)) {
         gt_warn("gave up after --wait %s: it waited for %s",
                 gt_duration_text(supervisor->options->wait).text, supervisor->waiting_for);
         end_unstarted(supervisor, W_EXITCODE(GT_RUN_LIMIT_REACHED, 0));
@@ -346,7 +351,7 @@ static gt_nanos keep_time(struct supervisor *supervisor)
         gt_lookout_look(&supervisor->lookout);
         report_sightings(supervisor, false);
     }
-    const gt_nanos deadlines[] = {waits ? supervisor->give_up_at : GT_NEVER,
+    const gt_nanos deadlines[] = {giving_up_time(supervisor),
                                   supervisor->session.retry_at, supervisor->answer_due,
                                   supervisor->kill_at, supervisor->lookout.due};
     gt_nanos next = GT_NEVER;

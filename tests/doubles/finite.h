@@ -9,6 +9,7 @@ struct settings {
     uint64_t total;
     uint64_t largest;
     bool late_allocation;
+    bool cards;
     uint64_t callback_delay_ms;
 };
 

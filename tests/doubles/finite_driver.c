@@ -9,6 +9,7 @@
  *   FINITE_LATE_ALLOCATION    if 1, creation succeeds and the first command to use the object on a
  *                             device fails, as with NVIDIA's driver
  *   FINITE_CALLBACK_DELAY_MS  event callbacks come this late, from a thread of the driver's
+ *   FINITE_CARDS              if 1, the devices are NVIDIA GPUs with UUIDs and PCI addresses
  *
  * A refusal is CL_MEM_OBJECT_ALLOCATION_FAILURE. Unless allocation is late, an object takes room on
  * every device of its context. Room comes back when PoCL frees the object, just before it calls
@@ -60,6 +61,37 @@ device_set device_of_queue(cl_command_queue queue)
     return device_bit(device);
 }
 
+struct uuid {
+    cl_uchar bytes[CL_UUID_SIZE_KHR];
+};
+
+struct extensions {
+    char names[64];
+};
+
+/* Device N has the UUID aN000000-0000-..., and sits on bus N + 1. */
+static cl_int get_card_info(cl_device_id device, cl_device_info name, QUERY)
+{
+    const cl_uint number = (cl_uint)__builtin_ctz(device_bit(device));
+    const struct extensions extensions = {"cl_khr_device_uuid cl_khr_pci_bus_info"};
+    const struct uuid uuid = {{(cl_uchar)(0xa0 + number)}};
+    const cl_device_pci_bus_info_khr address = {.pci_bus = number + 1};
+    switch (name) {
+    case CL_DEVICE_TYPE:
+        return REPLY(cl_device_type, CL_DEVICE_TYPE_GPU);
+    case CL_DEVICE_VENDOR_ID:
+        return REPLY(cl_uint, 0x10de);
+    case CL_DEVICE_EXTENSIONS:
+        return reply(&extensions, sizeof extensions, room, out, needed);
+    case CL_DEVICE_UUID_KHR:
+        return reply(&uuid, sizeof uuid, room, out, needed);
+    case CL_DEVICE_PCI_BUS_INFO_KHR:
+        return reply(&address, sizeof address, room, out, needed);
+    default:
+        return pocl.clGetDeviceInfo(device, name, room, out, needed);
+    }
+}
+
 static cl_int get_device_info(cl_device_id device, cl_device_info name, QUERY)
 {
     switch (name) {
@@ -68,7 +100,8 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, QUERY)
     case CL_DEVICE_MAX_MEM_ALLOC_SIZE:
         return REPLY(cl_ulong, settings.largest);
     default:
-        return pocl.clGetDeviceInfo(device, name, room, out, needed);
+        return (settings.cards ? get_card_info : pocl.clGetDeviceInfo)(device, name, room, out,
+                                                                       needed);
     }
 }
 
@@ -91,6 +124,7 @@ static void take_over_pocl(void)
     settings.total = number_from("FINITE_TOTAL", 1ULL << 30);
     settings.largest = number_from("FINITE_LARGEST", settings.total / 4);
     settings.late_allocation = number_from("FINITE_LATE_ALLOCATION", 0);
+    settings.cards = number_from("FINITE_CARDS", 0);
     settings.callback_delay_ms = number_from("FINITE_CALLBACK_DELAY_MS", 0);
 
     void *library = dlopen("libpocl.so.2", RTLD_NOW | RTLD_LOCAL);

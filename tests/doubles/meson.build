@@ -16,3 +16,4 @@ foreach name, sources : double_sources
 endforeach
 
 executable('finite_report', 'finite_report.c', 'finite_tally.c')
+shared_library('nvidia-ml', 'nvml_double.c', 'finite_tally.c', soversion: '1')

@@ -15,7 +15,7 @@ BUILD = Path(os.environ.get("GPUTURN_BUILD", ROOT / "build" / "release")).resolv
 GPUTURN = str(BUILD / "src" / "cli" / "gputurn")
 
 # No wait is meant to reach this: it only turns a hang into a failure.
-PATIENCE = 60
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 60))
 
 
 def wait_until(condition, what, patience=PATIENCE):

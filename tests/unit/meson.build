@@ -1,4 +1,6 @@
 unit_tests = {
+  'config': [config, os],
+  'drm': [device_memory],
   'checks': [doctor],
   'diagnose': [inspect],
   'procfs': [inspect],

@@ -1,0 +1,284 @@
+"""Jobs that declare what they need: the queue, placement, classes and learning."""
+
+import os
+import signal
+
+import pytest
+
+from harness import GPUTURN, PATIENCE, wait_until
+from opencl import DOUBLES, MIB, FiniteDriver, Puppet, Refused
+
+OUT_OF_MEMORY = -4
+
+
+@pytest.fixture
+def driver(gputurn):
+    """One device of 1 GiB."""
+    finite = FiniteDriver(gputurn, largest=1024 * MIB)
+    gputurn.env.update(finite.env)
+    return finite
+
+
+@pytest.fixture
+def cards(gputurn):
+    """Two NVIDIA cards of 1 GiB, with NVML."""
+    finite = FiniteDriver(gputurn, largest=1024 * MIB, devices=2)
+    finite.env.update(FINITE_CARDS="1", LD_LIBRARY_PATH=str(DOUBLES))
+    gputurn.env.update(finite.env)
+    return finite
+
+
+def configure(gputurn, text):
+    (gputurn.dir / "gputurn.conf").write_text(text)
+
+
+def submit(gputurn, name, options, state="running", env=None):
+    """A job that lasts until `finish`."""
+    run = gputurn.start("--name", name, *options.split(), "cat", env=env)
+    gputurn.await_job(name, state=state)
+    return run
+
+
+def finish(run):
+    errors = run.communicate(timeout=PATIENCE)[1]
+    assert run.returncode == 0, errors
+    return errors
+
+
+def states(gputurn):
+    return {job["name"]: job["state"] for job in gputurn.json("status")["jobs"]}
+
+
+def device_ids(gputurn):
+    return [device["id"] for device in gputurn.json("devices")["devices"]]
+
+
+@pytest.mark.parametrize(
+    "options, reason",
+    [
+        ("--gpu-mem 600M", "600 MiB of memory on"),
+        ("--cpus 3", "3 of 4 CPUs"),
+        ("--ram 5G", "5 GiB of 8 GiB RAM"),
+        ("--class Seal", "a slot of class seal (max = 1)"),
+    ],
+)
+def test_a_job_that_does_not_fit_says_for_what_and_behind_whom(gputurn, driver, options, reason):
+    configure(gputurn, "[machine]\ncpus = 4\nram = 8G\n[class seal]\nmax = 1\n")
+    first = submit(gputurn, "first", options)
+    second = submit(gputurn, "second", options, "queued")
+    job = gputurn.job("second")
+    assert reason in job["waiting_for"] and job["waiting_behind"] == 1
+    assert job["pids"] == []
+    assert reason in gputurn("status").stdout
+    finish(first)
+    gputurn.await_job("second", state="running")
+    (line,) = finish(second).splitlines()
+    assert reason in line and "behind job 1 (first)" in line
+
+
+def test_order_is_by_priority_and_then_age(gputurn, driver):
+    runs = {"holder": submit(gputurn, "holder", "--gpu-mem 1G --priority urgent")}
+    for name, priority in (("last", "low"), ("second", "normal"), ("third", "normal"), ("first", "high")):
+        runs[name] = submit(gputurn, name, f"--gpu-mem 1G --priority {priority}", "queued")
+    for name in ("holder", "first", "second", "third", "last"):
+        wait_until(lambda: states(gputurn)[name] == "running", name)
+        assert list(states(gputurn).values()).count("running") == 1
+        finish(runs[name])
+
+
+def test_small_jobs_pass_a_large_one_but_cannot_starve_it(gputurn, driver):
+    holder = submit(gputurn, "holder", "--gpu-mem 500M")
+    large = submit(gputurn, "large", "--gpu-mem 900M", "queued")
+    for _ in range(8):
+        gputurn("run", "--gpu-mem", "200M", "true")
+    submit(gputurn, "small", "--gpu-mem 200M", "queued")
+    assert "behind job 2 (large)" in gputurn.job("small")["waiting_for"]
+    gputurn("run", "true")
+    finish(holder)
+    wait_until(lambda: states(gputurn) == {"large": "running", "small": "queued"}, "the large job")
+    finish(large)
+    gputurn.await_job("small", state="running")
+
+
+def test_wait_limits_the_wait(gputurn, driver):
+    gputurn("run", "--gpu-mem", "1G", "--wait", "0", "true")
+    submit(gputurn, "holder", "--gpu-mem 1G")
+    for limit in ("0", "200ms"):
+        result = gputurn("run", "--gpu-mem", "1M", "--wait", limit, "echo", "ran", status=124)
+        assert result.stdout == "" and "gave up" in result.stderr and "(holder)" in result.stderr
+    wait_until(lambda: states(gputurn) == {"holder": "running"}, "them to leave the queue")
+
+
+@pytest.mark.parametrize(
+    "options, numbers",
+    [
+        ("--gpu-mem 2G", ["2 GiB", "1 GiB"]),
+        ("--gpus 2", ["needs 2 devices", "1 of the 1"]),
+        ("--cpus 5", ["5 CPUs", "has 4"]),
+        ("--ram 9G", ["9 GiB", "8 GiB"]),
+        ("--device 0", ["no device is called '0'", "pocl-"]),
+    ],
+)
+def test_what_can_never_fit_is_refused_at_once(gputurn, driver, options, numbers):
+    configure(gputurn, "[machine]\ncpus = 4\nram = 8G\n")
+    errors = gputurn("run", *options.split(), "true", status=125).stderr
+    assert all(number in errors for number in numbers), errors
+
+
+def test_a_queued_job_can_be_interrupted_cancelled_and_paused(gputurn, driver):
+    holder = submit(gputurn, "holder", "--gpu-mem 1G")
+    runs = {name: submit(gputurn, name, "--gpu-mem 1M --quiet", "queued") for name in "abc"}
+    runs["a"].send_signal(signal.SIGUSR1)
+    gputurn("cancel", "b")
+    gputurn("pause", "c")
+    assert (runs["a"].wait(PATIENCE), runs["b"].wait(PATIENCE)) == (-signal.SIGUSR1, -signal.SIGTERM)
+    finish(holder)
+    wait_until(lambda: states(gputurn) == {"c": "queued"}, "only the paused job to be left")
+    gputurn("resume", "c")
+    assert finish(runs["c"]) == ""
+
+
+def test_a_limit_holds_across_the_daemons_death(gputurn, driver):
+    configure(gputurn, "[class seal]\nmax = 1\n")
+    first = submit(gputurn, "first", "--class seal")
+    second = submit(gputurn, "second", "--class seal", "queued")
+    # Stopped, so that it cannot speak for itself: only what the daemon saved protects its slot.
+    supervisor = gputurn.job("first")["supervisor_pid"]
+    os.kill(supervisor, signal.SIGSTOP)
+    os.kill(gputurn.daemon_pid(), signal.SIGKILL)
+    gputurn("run", "--class", "seal", "--wait", "300ms", "true", status=124)
+    wait_until(lambda: states(gputurn) == {"first": "running", "second": "queued"}, "the same queue")
+    os.kill(supervisor, signal.SIGCONT)
+    finish(first)
+    finish(second)
+
+
+def test_a_job_inside_a_job_borrows_what_that_has(gputurn, driver):
+    configure(gputurn, "[machine]\ncpus = 2\n[class seal]\nmax = 1\n")
+    options = ("run", "--class", "seal", "--cpus", "2", "--gpu-mem", "1G")
+    assert gputurn(*options, GPUTURN, *options, "echo", "ran").stdout == "ran\n"
+
+
+def test_a_class_is_matched_by_command_line_and_flags_beat_it(gputurn, driver):
+    configure(gputurn, "[class seal]\nmatch = cat*\npriority = low\ngpu-mem = 100M\ncpus = 1\n")
+    submit(gputurn, "plain", "")
+    submit(gputurn, "flagged", "--priority high --gpu-mem 200M --cpus 0")
+    shown = [
+        (job["class"], job["priority"], job["gpu_memory_cap"], job["cpus"])
+        for job in gputurn.json("status")["jobs"]
+    ]
+    assert shown == [("seal", "high", 200 * MIB, None), ("seal", "low", 100 * MIB, 1)]
+    assert "did you mean 'seal'" in gputurn("run", "--class", "sael", "true").stderr
+
+
+def test_sighup_reloads_the_file_and_keeps_the_old_one_if_the_new_is_wrong(gputurn, driver):
+    configure(gputurn, "[class seal]\nmax = 1\n")
+    submit(gputurn, "first", "--class seal")
+    submit(gputurn, "second", "--class seal", "queued")
+    configure(gputurn, "[class seal]\nmax = 2\ngpumem = 1G\n")
+    os.kill(gputurn.daemon_pid(), signal.SIGHUP)
+    error = wait_until(lambda: gputurn.json("status")["daemon"]["config_error"], "the complaint")
+    assert "line 3" in error and "did you mean 'gpu-mem'" in error
+    assert states(gputurn)["second"] == "queued"
+    configure(gputurn, "[class seal]\nmax = 2\n[device *]\nmemory = 800M\nreserve = 100M\n")
+    os.kill(gputurn.daemon_pid(), signal.SIGHUP)
+    gputurn.await_job("second", state="running")
+    status = gputurn.json("status")
+    assert status["daemon"]["config_error"] is None
+    assert [status["devices"][0][key] for key in ("memory_total", "memory_usable")] == [800 * MIB, 700 * MIB]
+
+
+def test_no_daemon_starts_on_a_wrong_file(gputurn):
+    configure(gputurn, "[class seal]\n\nmax = many\n")
+    assert "gputurn.conf line 3: max: 'many'" in gputurn("run", "true", status=125).stderr
+
+
+def test_gpu_mem_is_the_devices_size_and_a_cap(gputurn, driver):
+    job = Puppet.managed(gputurn, "--gpu-mem", "300M", env=driver.env)
+    assert job("total") == 300 * MIB and job("largest") <= 300 * MIB
+    job("alloc a 200")
+    with pytest.raises(Refused, match=str(OUT_OF_MEMORY)):
+        job("alloc b 101")
+    job("alloc b 100")
+
+
+def test_jobs_spread_over_devices_and_see_only_their_own(gputurn, cards):
+    jobs = [Puppet.managed(gputurn, "--gpu-mem", "600M", env=cards.env) for _ in range(2)]
+    for job in jobs:
+        assert job("devices") == 1
+        job("alloc a 500")
+    assert [cards.usage(device).used // (100 * MIB) for device in (0, 1)] == [5, 5]
+    submit(gputurn, "third", "--gpu-mem 600M", "queued")
+    assert Puppet.managed(gputurn, env=cards.env)("devices") == 2
+    assert Puppet.managed(gputurn, "--gpus", "2", env=cards.env)("devices") == 2
+
+
+def test_a_device_is_chosen_by_id_or_address_and_cuda_is_told(gputurn, cards):
+    second = "GPU-a1000000-0000-0000-0000-000000000000"
+    assert device_ids(gputurn)[1] == second
+    for name in (second, "gpu-A1", "0000:02:00.0"):
+        shown = gputurn("run", "--device", name, "printenv", "CUDA_VISIBLE_DEVICES").stdout
+        assert shown == second + "\n"
+    assert "more than one" in gputurn("run", "--device", "GPU-a", "true", status=125).stderr
+
+
+@pytest.mark.parametrize("visible", ["1", "GPU-a1", "1,9,0"])
+def test_the_callers_visibility_list_is_respected(gputurn, cards, visible):
+    env = {"CUDA_VISIBLE_DEVICES": visible}
+    submit(gputurn, "first", "--gpu-mem 600M", env=env)
+    assert gputurn.job("first")["devices"] == device_ids(gputurn)[1:]
+    submit(gputurn, "second", "--gpu-mem 600M", "queued", env=env)
+    assert "not among" in gputurn("run", "--device", "GPU-a0", "true", env=env, status=125).stderr
+    gputurn("run", "--gpus", "1", "true", env={"CUDA_VISIBLE_DEVICES": ""}, status=125)
+
+
+@pytest.mark.parametrize("shards, devices", [("0000:02:00=250M", 1), ("250", 2)])
+def test_slurms_shard_is_a_cap(gputurn, cards, shards, devices):
+    env = {**cards.env, "SLURM_SHARD_MEM_PER_GPU": shards}
+    job = Puppet.managed(gputurn, env=env)
+    assert (job("devices"), job("total")) == (devices, 250 * MIB)
+    assert "250 MiB" in gputurn("run", "--gpu-mem", "300M", "true", env=env, status=125).stderr
+
+
+def test_memory_of_processes_outside_gputurn_counts(gputurn, cards):
+    outsider = Puppet.native(gputurn, cards.env)
+    outsider("alloc a 700")
+    wait_until(lambda: gputurn.json("devices")["devices"][0]["memory_outside"] >= 700 * MIB, "it")
+    submit(gputurn, "placed", "--gpu-mem 600M")
+    assert gputurn.job("placed")["devices"] == device_ids(gputurn)[1:]
+    job = Puppet.managed(gputurn, "--name", "undeclared", env=cards.env)
+    job.send("alloc a 500")
+    waiting = gputurn.await_job("undeclared", state="waiting-memory")
+    assert "outside gputurn hold 700 MiB" in waiting["waiting_for"]
+    outsider.end()
+    job.receive()
+    assert cards.usage().refusals == 0
+
+
+def test_what_a_command_used_plans_its_next_run_even_under_a_new_daemon(gputurn, driver):
+    first = Puppet.managed(gputurn, "--gpus", "0", "--name", "liar", env=driver.env)
+    first("alloc a 600")
+    assert gputurn.job("liar")["flags"] == ["undeclared-gpu"]
+    assert "--gpus 0" in first.end()
+    assert "undeclared-gpu" in [event["kind"] for event in gputurn.json("log", "liar")["events"]]
+    wait_until(lambda: not gputurn.job("liar"), "it to end")
+    gputurn("stop")
+
+    second = Puppet.managed(gputurn, "--name", "second", env=driver.env)
+    assert second("total") == 1024 * MIB
+    Puppet.managed(gputurn, "--name", "third", env=driver.env)
+    assert "learned" in gputurn.await_job("third", state="queued")["waiting_for"]
+    (past,) = gputurn.json("history", "liar")["jobs"]
+    assert (past["declared_gpus"], past["peak_gpu_memory"] // MIB) == (0, 600)
+    assert "0 GPU" in gputurn("history", "liar").stdout and "600 MiB" in gputurn("history").stdout
+
+
+def test_status_draws_who_holds_what(gputurn, driver):
+    configure(gputurn, "[machine]\ncpus = 4\nram = 8G\n")
+    options = ("--name", "sealer", "--gpu-mem", "768M", "--cpus", "1", "--ram", "4G")
+    Puppet.managed(gputurn, *options, env=driver.env)("alloc a 256")
+    lines = {line.split()[0]: line for line in gputurn("status").stdout.splitlines() if line}
+    assert "[######++++++++++++......] 768 MiB of 1 GiB" in lines["memory"]
+    assert "[++++++..................] 1 of 4" in lines["CPUs"]
+    assert "[++++++++++++............] 4 GiB of 8 GiB" in lines["RAM"]
+    assert all("sealer (1)" in lines[bar] for bar in ("memory", "CPUs", "RAM"))

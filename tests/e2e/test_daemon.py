@@ -1,0 +1,209 @@
+"""Starting, finding and stopping the daemon, and what it does with bad company."""
+
+import array
+import fcntl
+import json
+import os
+import random
+import signal
+import socket
+import struct
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness import GPUTURN, PATIENCE, alive, wait_until
+
+HELLO, ERROR, JSON, JOIN = 1, 2, 3, 16
+
+
+def frame(kind, body=b""):
+    return struct.pack("=II", len(body), kind) + body
+
+
+def hello(oldest=1, newest=1):
+    return frame(HELLO, struct.pack("=8sII", b"gputurn", oldest, newest))
+
+
+def connect(gputurn):
+    client = socket.socket(socket.AF_UNIX)
+    client.settimeout(PATIENCE)
+    client.connect(str(gputurn.dir / "socket"))
+    return client
+
+
+def receive(client):
+    size, kind = struct.unpack("=II", client.recv(8))
+    return kind, client.recv(size).decode()
+
+
+def daemons(gputurn):
+    names = {pid: Path(f"/proc/{pid}/comm") for pid in gputurn.processes()}
+    return [pid for pid in names if alive(pid) and names[pid].read_text() == "gputurn-daemon\n"]
+
+
+def test_twenty_runs_at_once_start_exactly_one_daemon(gputurn):
+    runs = [gputurn.start("sh", "-c", "echo $GPUTURN_JOB; read line") for _ in range(20)]
+    assert all(run.stdout.readline() for run in runs)
+    wait_until(lambda: len(gputurn.json("status")["jobs"]) == 20, "all jobs to be known")
+    wait_until(lambda: daemons(gputurn) == [gputurn.daemon_pid()], "one daemon")
+    kinds = [event["kind"] for event in gputurn.json("log")["events"]]
+    assert kinds.count("daemon-started") == 1
+
+
+def test_the_daemon_keeps_nothing_of_the_run_that_started_it(gputurn):
+    reading, writing = os.pipe()
+    masks = {"CUDA_VISIBLE_DEVICES": "1", "OPENCL_LAYERS": "/some/layer.so"}
+    gputurn("run", "true", pass_fds=[writing], env=masks, cwd=gputurn.dir)
+    os.close(writing)
+    assert os.read(reading, 1) == b""
+    os.close(reading)
+    pid = gputurn.daemon_pid()
+    assert os.readlink(f"/proc/{pid}/cwd") == "/"
+    assert os.getsid(pid) == pid
+    environment = Path(f"/proc/{pid}/environ").read_bytes()
+    assert not any(name.encode() in environment for name in masks)
+
+
+def test_stop_ends_it_and_a_second_stop_is_harmless(gputurn):
+    pid = gputurn.daemon_pid()
+    gputurn("stop")
+    assert not alive(pid)
+    assert "no daemon" in gputurn("stop").stderr
+
+
+def test_one_runs_in_the_foreground_and_a_second_is_refused(gputurn):
+    first = gputurn.spawn(GPUTURN, "daemon")
+    wait_until((gputurn.dir / "socket").exists, "the socket")
+    assert gputurn.daemon_pid() == first.pid
+    assert f"(pid {first.pid}) already runs" in gputurn("daemon", status=1).stderr
+    first.terminate()
+    assert first.wait(PATIENCE) == 0
+
+
+def test_a_user_finds_the_same_daemon_with_or_without_a_login_session(gputurn):
+    del gputurn.env["GPUTURN_DIR"]
+    gputurn.env.update(XDG_STATE_HOME=str(gputurn.dir), XDG_CONFIG_HOME=str(gputurn.dir / "etc"))
+    daemon = gputurn.json("status", env={"XDG_RUNTIME_DIR": str(gputurn.dir / "run")})["daemon"]
+    assert daemon["folder"].startswith(f"{gputurn.dir}/gputurn/")
+    assert daemon["config"] == f"{gputurn.dir}/etc/gputurn/gputurn.conf"
+    assert gputurn.daemon_pid() == daemon["pid"]
+    gputurn("stop")
+    assert "Slurm" in gputurn("run", "true", env={"SLURM_JOB_ID": "1"}, status=125).stderr
+
+
+def test_the_folder_may_be_relative_and_longer_than_a_socket_address(gputurn):
+    folder = "deep/" * 40
+    script = 'cd /; "$0" status --json'
+    output = gputurn(
+        "run", "sh", "-c", script, GPUTURN, env={"GPUTURN_DIR": folder}, cwd=gputurn.dir
+    )
+    assert [job["name"] for job in json.loads(output.stdout)["jobs"]] == ["sh"]
+
+
+@pytest.mark.parametrize("folder", ["/proc/gputurn", "/dev/null/gputurn"])
+def test_an_unusable_folder_is_explained(gputurn, folder):
+    result = gputurn("run", "echo", "ran", env={"GPUTURN_DIR": folder}, status=125)
+    assert folder in result.stderr and "set GPUTURN_DIR" in result.stderr
+    assert result.stdout == ""
+
+
+def test_a_stale_socket_is_replaced(gputurn):
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind(str(gputurn.dir / "socket"))
+    assert gputurn("run", "echo", "ran").stdout == "ran\n"
+    assert "stale socket" in (gputurn.dir / "daemon.log").read_text()
+
+
+def test_a_file_in_the_sockets_place_is_kept(gputurn):
+    (gputurn.dir / "socket").write_text("precious")
+    assert "is in the way" in gputurn("run", "true", status=125).stderr
+    assert (gputurn.dir / "socket").read_text() == "precious"
+
+
+def test_another_program_on_the_socket_is_explained(gputurn):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.settimeout(PATIENCE)
+        server.bind(str(gputurn.dir / "socket"))
+        server.listen()
+
+        def answer():
+            with server.accept()[0] as client:
+                client.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+        thread = threading.Thread(target=answer)
+        thread.start()
+        assert "not a gputurn daemon" in gputurn("status", status=1).stderr
+        thread.join()
+
+
+@pytest.mark.parametrize(
+    "garbage, complaint",
+    [
+        (b"GET / HTTP/1.1\r\n\r\n", "not its protocol"),
+        (frame(HELLO, bytes(16)), "not its protocol"),
+        (hello(7, 9), "speaks protocol 1 to 1, not 7 to 9"),
+        (hello() + frame(JSON, b"{"), "not a JSON object"),
+        (hello() + struct.pack("=II", 1 << 31, JSON), "longer than"),
+        (hello() + frame(18, bytes(8)), "must follow a join"),
+        (hello() + frame(JOIN, bytes(48)), "sealed page"),
+        (hello() + frame(JSON, b'{"op": "submit"}'), "with a token"),
+    ],
+)
+def test_garbage_gets_an_error_and_disturbs_nobody(gputurn, garbage, complaint):
+    gputurn.start("--name", "bystander", "cat")
+    gputurn.await_job("bystander")
+    pid = gputurn.daemon_pid()
+    with connect(gputurn) as client:
+        client.sendall(garbage)
+        kind, text = receive(client)
+    assert kind == ERROR and complaint in text
+    assert gputurn.daemon_pid() == pid
+    assert [job["name"] for job in gputurn.json("status")["jobs"]] == ["bystander"]
+
+
+def test_a_request_from_a_newer_version_gets_an_answer(gputurn):
+    gputurn.daemon_pid()
+    with connect(gputurn) as client:
+        client.sendall(hello(1, 5) + frame(JSON, b'{"op": "teleport"}'))
+        assert "does not know the request 'teleport'" in receive(client)[1]
+
+
+def test_random_frames_and_a_random_page_harm_nothing(gputurn):
+    pid = gputurn.daemon_pid()
+    rng = random.Random(1)
+    page = os.memfd_create("page", os.MFD_ALLOW_SEALING)
+    os.write(page, rng.randbytes(1 << 15))
+    fcntl.fcntl(page, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+    with connect(gputurn) as client:
+        passed = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [page]))]
+        client.sendmsg([hello() + frame(JOIN, rng.randbytes(48))], passed)
+        for _ in range(300):
+            lane = struct.pack("=I", rng.randrange(3))
+            client.sendall(frame(rng.randrange(17, 25), lane + rng.randbytes(rng.randrange(240))))
+        wait_until(lambda: gputurn.json("status")["jobs"], "the process to be listed")
+        assert gputurn("status").stdout
+    os.close(page)
+    assert gputurn.daemon_pid() == pid
+
+
+def test_a_client_that_never_reads_is_dropped(gputurn):
+    pid = gputurn.daemon_pid()
+    with connect(gputurn) as client, pytest.raises((BrokenPipeError, ConnectionResetError)):
+        client.sendall(hello())
+        for _ in range(100_000):
+            client.sendall(frame(JSON, b'{"op": "status"}'))
+    assert gputurn.daemon_pid() == pid
+
+
+def test_a_stopped_daemon_is_named_and_keeps_no_plain_job_waiting(gputurn):
+    pid = gputurn.daemon_pid()
+    os.kill(pid, signal.SIGSTOP)
+    assert f"kill -CONT {pid}" in gputurn("status", status=1).stderr
+    run = gputurn.start("--name", "late", "--priority", "high", "sh", "-c", "echo ran; cat")
+    assert run.stdout.readline() == "ran\n"
+    assert "does not answer" in run.stderr.readline()
+    assert "does not answer" in gputurn("run", "--cpus=1", "--wait=1s", "true", status=124).stderr
+    os.kill(pid, signal.SIGCONT)
+    gputurn.await_job("late", state="running", priority="high")

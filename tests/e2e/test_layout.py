@@ -1,0 +1,74 @@
+"""The shape of the source, and of what is installed."""
+
+import re
+import subprocess
+
+import pytest
+
+from harness import BUILD, ROOT
+from opencl import PUPPET, SANITIZED, pocl
+
+SHIM = BUILD / "src" / "shim" / "opencl" / "libgputurn-opencl.so"
+
+MAY_INCLUDE = {
+    "base": "",
+    "wire": "",
+    "os": "base",
+    "core": "base wire",
+    "device": "base os wire",
+    "client": "base os wire",
+    "shim": "base os wire client device",
+    "json": "base",
+    "config": "base",
+    "history": "base os json",
+    "control": "base os wire json",
+    "daemon": "base os wire core device json config history",
+    "inspect": "base os json",
+    "doctor": "base os device json inspect",
+    "runner": "base os wire device json control inspect doctor",
+    "cli": "base os json history control daemon inspect doctor runner",
+}
+
+
+def test_includes_point_one_way():
+    sources = sorted((ROOT / "src").rglob("*.[ch]"))
+    assert {path.relative_to(ROOT / "src").parts[0] for path in sources} == set(MAY_INCLUDE)
+    for path in sources:
+        folder = path.relative_to(ROOT / "src").parts[0]
+        included = set(re.findall(r'^#include "(\w+)/', path.read_text(), re.MULTILINE))
+        assert included <= {folder, *MAY_INCLUDE[folder].split()}, path
+
+
+def symbols(*arguments):
+    listing = subprocess.check_output(["nm", "--format=just-symbols", *arguments], text=True)
+    return set(listing.split())
+
+
+@pytest.mark.skipif(SANITIZED, reason="sanitizers add libraries and symbols")
+def test_the_shim_needs_libc_alone_and_exports_only_its_ways_in():
+    dynamic = subprocess.check_output(["readelf", "--dynamic", SHIM], text=True)
+    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic)
+    assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+    exported = symbols("--dynamic", "--defined-only", SHIM)
+    assert exported == {"clGetExtensionFunctionAddress", "clGetLayerInfo", "clInitLayer"}
+    used = {name.split("@")[0] for name in symbols("--dynamic", "--undefined-only", SHIM)}
+    assert not used & {"exit", "_exit", "abort", "printf", "puts", "stdout", "__assert_fail"}
+
+
+@pytest.mark.skipif(SANITIZED, reason="sanitizers add libraries and symbols")
+def test_the_policy_calls_nothing_outside_itself():
+    objects = list((BUILD / "src" / "core").glob("*.p/*.o"))
+    outside = symbols("--undefined-only", *objects) - symbols("--defined-only", *objects)
+    assert objects and outside <= {"memset", "memcpy", "__stack_chk_fail", "_GLOBAL_OFFSET_TABLE_"}
+
+
+def test_an_installed_tree_works_wherever_it_is_moved(gputurn):
+    staged, moved = gputurn.dir / "staged", gputurn.dir / "some where else"
+    gputurn.native("meson", "install", "--no-rebuild", "-C", BUILD, "--destdir", staged)
+    (program,) = staged.rglob("bin/gputurn")
+    program.parents[1].rename(moved)
+    program = moved / "bin" / "gputurn"
+    gputurn.env.update(pocl())
+    assert "cpu" in gputurn.native(program, "devices").stdout
+    gputurn.native(program, "run", PUPPET, stdin_text="kernels 5 1\nfinish\n")
+    assert gputurn.json("history")["jobs"][0]["device_time"] > 0

@@ -1,0 +1,196 @@
+"""`run` is transparent, like nice or timeout."""
+
+import os
+import pty
+import select
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import GPUTURN, PATIENCE, alive, wait_until
+
+COUNT_SIGNALS = """
+import os, signal, sys
+wanted = {signal.SIGINT, signal.SIGUSR1, signal.SIGRTMIN, signal.SIGRTMIN + 1}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print("ready", flush=True)
+while (number := signal.sigwaitinfo(wanted).si_signo) != signal.SIGRTMIN + 1:
+    print("got", number, flush=True)
+print("done", flush=True)
+"""
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+def start_shell(gputurn, script, *options, **keywords):
+    """Returns `run`, and the pid of a shell that has begun the script."""
+    run = gputurn.start(*options, "--", "sh", "-c", f"echo $$; {script}", **keywords)
+    return run, int(run.stdout.readline())
+
+
+@pytest.mark.parametrize("status", [0, 1, 42, 124, 125, 255])
+def test_it_exits_as_its_command_did(gputurn, status):
+    result = gputurn("run", "sh", "-c", f"exit {status}", status=status)
+    assert result.stdout == result.stderr == ""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGPIPE])
+def test_it_dies_of_the_signal_that_its_command_died_of(gputurn, number):
+    gputurn("run", "--name", "dies", "sh", "-c", f"kill -{number:d} $$", status=-number)
+    wait_until(lambda: not gputurn.job("dies"), "the job to end")
+    assert gputurn.json("history")["jobs"][0]["signal"] == number
+
+
+def test_streams_and_arguments_are_the_commands_own(gputurn):
+    script = 'cat; printf "[%s]" "$@"; echo problem >&2'
+    words = ["--help", "", "a b", "-p"]
+    result = gputurn("run", "sh", "-c", script, "sh", *words, stdin_text="input\n")
+    assert result.stdout == "input\n[--help][][a b][-p]"
+    assert result.stderr == "problem\n"
+
+
+def test_the_command_has_the_callers_descriptors_and_no_others(gputurn):
+    with open(os.devnull) as extra:
+        command = ("sh", "-c", "ls /proc/$$/fd")
+        native = gputurn.native(*command, pass_fds=[extra.fileno()]).stdout
+        assert gputurn("run", *command, pass_fds=[extra.fileno()]).stdout == native
+
+
+def test_the_command_has_the_callers_signal_settings(gputurn):
+    settings = ("env", "--ignore-signal=HUP,PIPE", "--block-signal=USR2")
+    command = ("grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status")
+    native = gputurn.native(*settings, *command).stdout
+    assert gputurn.native(*settings, GPUTURN, "run", *command).stdout == native
+
+
+def test_a_pipe_ends_when_the_command_closes_it(gputurn):
+    run, _ = start_shell(gputurn, "exec >&-; read line")
+    assert run.stdout.read() == ""
+    assert run.poll() is None
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_signal_reaches_the_command_once(gputurn, send):
+    run = gputurn.start(sys.executable, "-c", COUNT_SIGNALS, start_new_session=True)
+    assert run.stdout.readline() == "ready\n"
+    # Real-time signals are queued, lowest first, so a second copy could not hide.
+    send(run.pid, signal.SIGRTMIN)
+    os.kill(run.pid, signal.SIGRTMIN + 1)
+    assert run.communicate(timeout=PATIENCE)[0] == f"got {signal.SIGRTMIN:d}\ndone\n"
+
+
+def test_the_terminal_is_the_commands(gputurn):
+    master, terminal = pty.openpty()
+    script = "import os; assert os.tcgetpgrp(0) == os.getpgrp()\n" + COUNT_SIGNALS
+    run = gputurn.spawn(
+        *("setsid", "--ctty", GPUTURN, "run", sys.executable, "-c", script),
+        stdin=terminal,
+        stdout=terminal,
+    )
+    screen = bytearray()
+
+    def shows(text):
+        while select.select([master], [], [], 0)[0]:
+            screen.extend(os.read(master, 4096))
+        return text in screen
+
+    wait_until(lambda: shows(b"ready"), "the command to start")
+    os.write(master, b"\x03")
+    wait_until(lambda: shows(b"got 2"), "Ctrl-C to arrive")
+    os.kill(run.pid, signal.SIGRTMIN + 1)
+    wait_until(lambda: shows(b"done"), "the command to end")
+    assert screen.count(b"got") == 1
+    assert run.wait(PATIENCE) == 0
+    os.close(master)
+    os.close(terminal)
+
+
+def test_it_stops_and_continues_with_its_command(gputurn):
+    run, shell = start_shell(gputurn, "read line; exit 7", process_group=0)
+    os.killpg(run.pid, signal.SIGTSTP)
+    assert os.WIFSTOPPED(os.waitpid(run.pid, os.WUNTRACED)[1])
+    assert state_of(shell) == "T"
+    os.killpg(run.pid, signal.SIGCONT)
+    run.communicate("\n", timeout=PATIENCE)
+    assert run.returncode == 7
+
+
+def test_killing_it_kills_the_command(gputurn):
+    run, shell = start_shell(gputurn, "read line", "--name", "victim")
+    run.kill()
+    wait_until(lambda: not alive(shell) and not gputurn.job("victim"), "the job to end")
+
+
+def test_the_command_outlives_its_supervisor(gputurn):
+    run, _ = start_shell(gputurn, "read line; exit 9", "--name", "tough")
+    supervisor = wait_until(lambda: (job := gputurn.job("tough"))["pids"] and job, "its pid")
+    os.kill(supervisor["supervisor_pid"], signal.SIGKILL)
+    gputurn.await_job("tough", supervisor_pid=None, state="running")
+    run.communicate("\n", timeout=PATIENCE)
+    assert run.returncode == 9
+    wait_until(lambda: not gputurn.job("tough"), "the job to end")
+
+
+def test_it_returns_with_its_command_and_the_job_lasts_until_the_last_descendant(gputurn):
+    script = "setsid sleep 600 <&- >&- 2>&- & echo $!"
+    orphan = int(gputurn("run", "--name", "parent", "--cpus", "1", "sh", "-c", script).stdout)
+    gputurn.await_job("parent", command_ended=True, pids=[orphan])
+    assert gputurn.json("status")["machine"]["cpus_reserved"] == 1
+    os.kill(orphan, signal.SIGKILL)
+    wait_until(lambda: not gputurn.job("parent"), "the job to end")
+    assert gputurn.json("history")["jobs"][0]["exit_status"] == 0
+
+
+def test_cancel_ends_the_whole_tree_even_if_it_resists(gputurn):
+    script = "trap '' TERM; setsid sleep 600 & echo $!; read line"
+    run, shell = start_shell(gputurn, script, "--name", "stubborn")
+    child = int(run.stdout.readline())
+    assert set(gputurn.job("stubborn")["pids"]) == {shell, child}
+    gputurn("cancel", "stubborn")
+    assert run.wait(PATIENCE) == -signal.SIGKILL
+    wait_until(lambda: not alive(child) and not gputurn.job("stubborn"), "the job to end")
+    assert "cancelled" in run.stderr.read()
+
+
+def test_a_job_inside_a_job_inherits_its_priority(gputurn):
+    run = gputurn.start("--priority", "high", GPUTURN, "run", "--name", "inner", "cat")
+    inner = gputurn.await_job("inner", priority="high")
+    assert inner["parent"] == gputurn.job("gputurn")["id"]
+    run.communicate(timeout=PATIENCE)
+    assert run.returncode == 0
+
+
+def test_a_missing_or_unusable_command_is_explained(gputurn):
+    assert "No such file" in gputurn("run", "no-such-program", status=127).stderr
+    assert "execute permission" in gputurn("run", os.devnull, status=126).stderr
+    assert "no command" in gputurn("run", "--priority", "low", status=125).stderr
+
+
+@pytest.mark.parametrize(
+    "options, advice",
+    [
+        ("--priorty low", "did you mean --priority"),
+        ("--priority urgnet", "did you mean 'urgent'"),
+        ("-p low", "two dashes"),
+        ("--quiet=yes", "takes no value"),
+        ("--gpu-mem 8", "8M or 8G"),
+        ("--gpu-mem 1,5G", "ambiguous"),
+        ("--ram lots", "like 512M or 8G"),
+        ("--wait soon", "like 250ms"),
+        ("--wait -1s", "not a duration"),
+        ("--cpus 1.5", "whole number"),
+        ("--gpus 99999999999999999999", "whole number"),
+        ("--on-full wiat", "did you mean 'wait'"),
+        ("--name=", "1 to 127 bytes"),
+        ("--gpus 0 --gpu-mem 1G", "contradicts"),
+    ],
+)
+def test_a_bad_option_runs_nothing_and_says_what_to_write(gputurn, options, advice):
+    result = gputurn("run", *options.split(), "--", "echo", "ran", status=125)
+    assert advice in result.stderr
+    assert result.stdout == ""
+    assert not list(gputurn.dir.iterdir())

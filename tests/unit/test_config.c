@@ -1,0 +1,115 @@
+#include "scratch.h"
+
+#include "config/config.h"
+
+static bool read_text(const char *text, struct gt_config *config, struct gt_error *error)
+{
+    return gt_config_read(write_scratch("gputurn.conf", text, strlen(text)), config, error);
+}
+
+TEST(it_reads_the_same_however_it_was_typed_or_saved)
+{
+    static const char *const spellings[] = {
+        "[class seal]\nmatch = *seal*\nmax = 1\npriority = low\ngpu-mem = 8G\n"
+        "[device GPU-1]\nreserve = 0.5G\n",
+        "\xef\xbb\xbf[class seal]\r\nmatch = *seal*\r\nmax = 1\r\npriority = low\r\n"
+        "gpu-mem = 8 GiB\r\n\r\n[device GPU-1]\r\nreserve = 512M",
+        "[CLASS SEAL]\rMATCH = *SEAL*\rMAX = 1\rPRIORITY = LOW\rGPU-MEM = 8GB\r[DEVICE GPU-1]\r"
+        "RESERVE = .5G\r",
+        "# limits\n[ class \"seal\" ] ; one at a time\n  match = \"*seal*\"  # it's big\n"
+        "\tmax='1';only\n  priority: low\n  gpu-mem = \xe2\x80\x9c"
+        "8gb\xe2\x80\x9d\n"
+        "[device gpu-*]\nreserve\xc2\xa0= 0.5\xc2\xa0G # for the desktop\n",
+    };
+    for (size_t i = 0; i < GT_COUNT(spellings); i++) {
+        struct gt_config config;
+        struct gt_error error = {""};
+        read_text(spellings[i], &config, &error);
+        assert_string_equal(error.text, "");
+        const struct gt_class_config *seal = gt_config_class_matching(&config, "./seal --sector 7");
+        assert_non_null(seal);
+        assert_string_equal(seal->name, "seal");
+        assert_int_equal(seal->max, 1);
+        assert_true(seal->has_priority && seal->priority == GT_PRIORITY_LOW);
+        assert_int_equal(seal->gpu_memory, 8 * GT_GIB);
+        assert_int_equal(gt_config_device(&config, "GPU-1", "").reserve, 512 * GT_MIB);
+        assert_null(gt_config_class_matching(&config, "./prove"));
+        gt_config_free(&config);
+    }
+}
+
+TEST(quotes_protect_what_would_be_a_comment)
+{
+    struct gt_config config;
+    struct gt_error error;
+    assert_true(
+        read_text("[class a]\nmatch = \"sh -c a ; b #c\"\nmatch = x#y;z\n", &config, &error));
+    assert_string_equal(config.classes[0].matches[0], "sh -c a ; b #c");
+    assert_string_equal(config.classes[0].matches[1], "x#y;z");
+    gt_config_free(&config);
+}
+
+TEST(a_mistake_names_its_line_and_the_fix)
+{
+    static const char *const cases[][3] = {
+        {"[class a]\ngpu_mem = 1G\n", "line 2", "did you mean 'gpu-mem'"},
+        {"\r\n\r\n[clas a]\r\n", "line 3", "did you mean 'class'"},
+        {"[class a]\npriority = hgih\n", "line 2", "did you mean 'high'"},
+        {"[class a]\nram = 8\n", "line 2", "8M or 8G"},
+        {"[class a]\nram = 1,500M\n", "line 2", "ambiguous"},
+        {"[class a]\nmax = 0\n", "line 2", "leave the line out"},
+        {"[class a]\nmax = 1\nMax = 2\n", "line 3", "also set on line 2"},
+        {"[class a]\n[class A]\n", "line 2", "twice"},
+        {"[class a]\nmax\n", "line 2", "key = value"},
+        {"[class a]\nmax =\n", "line 2", "no value"},
+        {"max = 1\n", "line 1", "in no section"},
+        {"[class]\n", "line 1", "needs a name"},
+        {"[class a\n", "line 1", "must end with ]"},
+        {"[device 0]\n", "line 1", "gputurn devices"},
+    };
+    for (size_t i = 0; i < GT_COUNT(cases); i++) {
+        struct gt_config config;
+        struct gt_error error;
+        assert_false(read_text(cases[i][0], &config, &error));
+        assert_contains(error.text, cases[i][1]);
+        assert_contains(error.text, cases[i][2]);
+        assert_int_equal(config.class_count, 0);
+    }
+}
+
+TEST(a_long_value_is_refused_and_a_long_comment_is_not)
+{
+    char text[1024];
+    struct gt_config config;
+    struct gt_error error;
+    gt_format(text, sizeof text, "[class a]\nmatch = %0300d\n", 0);
+    assert_false(read_text(text, &config, &error));
+    assert_contains(error.text, "line 2: the line is too long");
+    gt_format(text, sizeof text, "[class a]\nmax = 2 # %0300d\n", 0);
+    assert_true(read_text(text, &config, &error));
+    assert_int_equal(config.classes[0].max, 2);
+    gt_config_free(&config);
+}
+
+TEST(utf16_is_named_and_a_missing_file_is_empty)
+{
+    static const char utf16[] = "\xff\xfe[\0c\0";
+    struct gt_config config;
+    struct gt_error error;
+    assert_false(gt_config_read(write_scratch("wide", utf16, sizeof utf16), &config, &error));
+    assert_contains(error.text, "save the file as UTF-8");
+    assert_true(gt_config_read(scratch_path("missing"), &config, &error));
+    assert_int_equal(config.class_count, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(it_reads_the_same_however_it_was_typed_or_saved),
+        cmocka_unit_test(quotes_protect_what_would_be_a_comment),
+        cmocka_unit_test(a_mistake_names_its_line_and_the_fix),
+        cmocka_unit_test(a_long_value_is_refused_and_a_long_comment_is_not),
+        cmocka_unit_test(utf16_is_named_and_a_missing_file_is_empty),
+    };
+    return cmocka_run_group_tests(tests, make_scratch, remove_scratch);
+}
