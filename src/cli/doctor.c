@@ -52,7 +52,7 @@ static void print_json(const struct gt_check checks[], bool healthy)
         json_array_append_new(
             findings, json_pack("{s:s, s:s, s:o, s:o, s:o, s:b}", "check", check->name, "severity",
                                 gt_severity_name(check->severity), "summary",
-                                gt_text_json(check->summary), "fix", gt_text_json(check->fix),
+                                gt_json_text(check->summary), "fix", gt_json_text(check->fix),
                                 "prevention", gt_notes_json(&check->prevention), "run_repairs",
                                 check->repair != GT_REPAIR_NONE));
     }

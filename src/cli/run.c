@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/usage.h"
+#include "doctor/repair.h"
 
 #define LONGEST_NAME 127
 #define LONGEST_CLASS 63
@@ -28,11 +29,14 @@ static const char help[] =
     "  --wait DURATION  wait no longer than this to start, or for one allocation\n"
     "  --on-full MODE   when others hold the memory that an allocation needs: wait\n"
     "                   (the default), fail, or retry (fail once, then wait)\n"
+    "  --stall DURATION say why, if the job makes no progress for this long\n"
+    "  --on-stall MODE  then report (the default), or kill the whole job as well\n"
+    "  --no-repair      leave limits, descriptors, SIGCHLD and TMPDIR as they are\n"
     "  --quiet          print nothing but errors\n"
     "\n"
     "SIZE is like 512M or 8G, and DURATION like 250ms, 30s or 5m.\n"
-    "Exit status: 124 if it waited too long, 125 if gputurn failed, 126 if COMMAND\n"
-    "cannot be executed, 127 if it was not found, and otherwise COMMAND's.\n";
+    "Exit status: 124 if it waited too long or stalled, 125 if gputurn failed, 126 if\n"
+    "COMMAND cannot be executed, 127 if it was not found, and otherwise COMMAND's.\n";
 
 enum run_option {
     OPTION_PRIORITY = GT_FIRST_LONG_OPTION,
@@ -45,6 +49,9 @@ enum run_option {
     OPTION_RAM,
     OPTION_WAIT,
     OPTION_ON_FULL,
+    OPTION_STALL,
+    OPTION_ON_STALL,
+    OPTION_NO_REPAIR,
     OPTION_QUIET,
 };
 
@@ -59,6 +66,9 @@ static const struct option known[] = {
     {"ram", required_argument, NULL, OPTION_RAM},
     {"wait", required_argument, NULL, OPTION_WAIT},
     {"on-full", required_argument, NULL, OPTION_ON_FULL},
+    {"stall", required_argument, NULL, OPTION_STALL},
+    {"on-stall", required_argument, NULL, OPTION_ON_STALL},
+    {"no-repair", no_argument, NULL, OPTION_NO_REPAIR},
     {"quiet", no_argument, NULL, OPTION_QUIET},
     {"help", no_argument, NULL, GT_OPTION_HELP},
     {0},
@@ -119,6 +129,16 @@ static bool take_option(enum run_option option, const char *text, struct gt_run_
         return gt_parse_duration(text, &options->wait, error);
     case OPTION_ON_FULL:
         return take_on_full(text, &options->on_full, error);
+    case OPTION_STALL:
+        return gt_parse_duration(text, &options->stall, error) &&
+               (options->stall > 0 || gt_fail(error, "it must be more than 0, such as 60s"));
+    case OPTION_ON_STALL:
+        options->kill_on_stall = strcasecmp(text, "kill") == 0;
+        return options->kill_on_stall || strcasecmp(text, "report") == 0 ||
+               gt_fail(error, "'%s' is not report or kill", text);
+    case OPTION_NO_REPAIR:
+        options->no_repair = true;
+        break;
     case OPTION_QUIET:
         options->quiet = true;
         break;
@@ -162,7 +182,12 @@ static int parse_and_run(int argc, char *argv[])
         gt_warn("--gpus 0 contradicts --gpu-mem and --device; leave one out");
         return GT_RUN_FAILED;
     }
+    if (options.kill_on_stall && options.stall == 0) {
+        gt_warn("--on-stall kill needs --stall DURATION, to say how long is too long");
+        return GT_RUN_FAILED;
+    }
     options.command = argv + optind;
+    gt_check_before_run(!options.no_repair, options.quiet, &options.repairs);
     return gt_run(&options);
 }
 

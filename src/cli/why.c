@@ -4,17 +4,21 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/usage.h"
+#include "control/request.h"
+#include "inspect/collect/job.h"
 #include "inspect/inspect.h"
 #include "inspect/render.h"
 
 static const char help[] =
-    "Usage: gputurn why --pid PID [--fix] [--json]\n\n"
-    "Watches a process and its descendants for a moment, and says what they wait for.\n\n"
+    "Usage: gputurn why JOB|--pid PID [--fix] [--json]\n\n"
+    "Watches a job, or a process and its descendants, for a moment and says what they\n"
+    "wait for. JOB is an id or a name, as 'gputurn status' shows them.\n\n"
     "  --pid PID  any process of yours, whether or not gputurn started it\n"
     "  --fix      raise the soft limit that a failing call runs into\n"
     "  --json     print one JSON document\n";
 
 struct request {
+    const char *job;
     pid_t pid;
     bool fix;
     bool json;
@@ -57,11 +61,25 @@ static bool parse(int argc, char *argv[], struct request *request)
         request->json |= option == OPTION_JSON;
         request->help |= option == GT_OPTION_HELP;
     }
-    if (!request->help && (request->pid == 0 || optind < argc)) {
-        gt_warn("say which process to look at: 'gputurn why --pid PID'.");
+    request->job = optind < argc ? argv[optind++] : NULL;
+    if (!request->help && (request->job != NULL) == (request->pid != 0)) {
+        gt_warn("name one thing to look at: 'gputurn why JOB' or 'gputurn why --pid PID'.");
         return false;
     }
-    return true;
+    return gt_no_more_operands(argc, argv);
+}
+
+static bool find_job_root(const char *id_or_name, pid_t *root, struct gt_error *error)
+{
+    json_auto_t *found = NULL;
+    json_t *request = json_pack("{ss so}", "op", "find", "job", gt_json_text(id_or_name));
+    if (gt_daemon_request(request, GT_LAUNCH_IF_ABSENT, &found, error) != GT_CONTACT_MADE) {
+        return false;
+    }
+    json_auto_t *status = gt_daemon_peek(error);
+    *root = gt_job_root(status, gt_json_count(found, "id"));
+    return *root != 0 ||
+           gt_fail(error, "job '%s' has just ended, or runs in another pid namespace", id_or_name);
 }
 
 /* Adds what it did to `done`. False if there was nothing to do, or something could not be done. */
@@ -76,7 +94,7 @@ static bool apply_remedies(const struct gt_inspection *inspection, json_t *done)
             continue;
         }
         if (gt_apply_remedy(inspection, finding, &cure, &error)) {
-            json_array_append_new(done, gt_text_json(cure.text));
+            json_array_append_new(done, gt_json_text(cure.text));
         } else {
             gt_warn("%s", error.text);
             ok = false;
@@ -99,7 +117,7 @@ static void print(const struct request *request, const struct gt_report *report,
         gt_print_json(body);
         return;
     }
-    gt_report_print(report, "", stdout);
+    gt_report_print(report, stdout);
     for (size_t i = 0; i < json_array_size(fixed); i++) {
         gt_print_line("%s", json_string_value(json_array_get(fixed, i)));
     }
@@ -115,9 +133,13 @@ int gt_command_why(int argc, char *argv[])
         fputs(help, stdout);
         return GT_EXIT_OK;
     }
-    struct gt_inspection inspection;
     struct gt_error error;
-    bool ok = gt_inspect(request.pid, &inspection, &error);
+    if (request.job && !find_job_root(request.job, &request.pid, &error)) {
+        gt_warn("%s. For a process, write 'gputurn why --pid PID'.", error.text);
+        return GT_EXIT_FAILURE;
+    }
+    struct gt_inspection inspection;
+    bool ok = gt_inspect(request.pid, gt_daemon_peek, &inspection, &error);
     if (ok) {
         gt_inspection_add_stacks(&inspection);
         json_auto_t *fixed = json_array();

@@ -102,3 +102,14 @@ json_t *gt_daemon_status(enum gt_launch launch, struct gt_error *error)
     }
     return status;
 }
+
+json_t *gt_daemon_peek(struct gt_error *silence)
+{
+    json_t *status = NULL;
+    const enum gt_contact contact =
+        gt_daemon_request(json_pack("{ss}", "op", "status"), GT_LAUNCH_NEVER, &status, silence);
+    if (contact == GT_CONTACT_MADE || contact == GT_CONTACT_ABSENT) {
+        silence->text[0] = '\0';
+    }
+    return status;
+}

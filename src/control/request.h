@@ -12,3 +12,9 @@ enum gt_contact gt_daemon_request(json_t *request, enum gt_launch launch, json_t
 
 /* What `status --json` prints, with each job's "pids" filled in from /proc. NULL on failure. */
 json_t *gt_daemon_status(enum gt_launch launch, struct gt_error *error);
+
+/*
+ * The daemon's status as it is, with none started for it. NULL if there is none to be had; then
+ * `silence` says why, or is empty if that is because no daemon runs.
+ */
+json_t *gt_daemon_peek(struct gt_error *silence);

@@ -75,6 +75,12 @@ static bool cancel_job(struct job *job, const json_t *message GT_UNUSED,
     return true;
 }
 
+static bool change_nothing(struct job *job GT_UNUSED, const json_t *message GT_UNUSED,
+                           struct gt_error *error GT_UNUSED)
+{
+    return true;
+}
+
 static bool handle_for_job(struct peer *peer, const char *op, const json_t *message)
 {
     static const struct {
@@ -85,6 +91,7 @@ static bool handle_for_job(struct peer *peer, const char *op, const json_t *mess
         {"pause", pause_job},
         {"resume", resume_job},
         {"cancel", cancel_job},
+        {"find", change_nothing},
     };
     for (size_t i = 0; i < GT_COUNT(changes); i++) {
         if (strcmp(op, changes[i].op) != 0) {

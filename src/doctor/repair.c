@@ -84,18 +84,19 @@ static bool apply(enum gt_repair repair, const struct gt_surroundings *surroundi
     return false;
 }
 
-void gt_check_before_run(bool repair, struct gt_checkup *checkup)
+void gt_check_before_run(bool repair, bool quiet, struct gt_notes *repairs)
 {
     struct gt_surroundings surroundings;
     gt_read_surroundings(&surroundings);
-    checkup->repairs.count = 0;
-    checkup->problems.count = 0;
     for (enum gt_check_id id = 0; id < GT_CHECK_COUNT; id++) {
         struct gt_check check;
         gt_run_check(id, &surroundings, &check);
         if (check.severity == GT_SEVERITY_PROBLEM &&
-            !(repair && apply(check.repair, &surroundings, &checkup->repairs))) {
-            gt_notes_add(&checkup->problems, "%s Fix: %s", check.summary, check.fix);
+            !(repair && apply(check.repair, &surroundings, repairs)) && !quiet) {
+            gt_warn("%s Fix: %s", check.summary, check.fix);
         }
+    }
+    for (size_t i = 0; !quiet && i < repairs->count; i++) {
+        gt_warn("%s", repairs->items[i]);
     }
 }

@@ -5,13 +5,9 @@
 
 #include "inspect/notes.h"
 
-struct gt_checkup {
-    struct gt_notes repairs;  /* what was changed */
-    struct gt_notes problems; /* what was not, each with its fix */
-};
-
 /*
  * Checks what a job would inherit from this process and, if `repair`, changes this process so that
- * it inherits better. Call it before anything opens a file or handles a signal.
+ * it inherits better. Unless `quiet`, it prints each repair and each problem that is left.
+ * Call it before anything opens a file or handles a signal.
  */
-void gt_check_before_run(bool repair, struct gt_checkup *checkup);
+void gt_check_before_run(bool repair, bool quiet, struct gt_notes *repairs);

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "inspect/limits.h"
+#include "inspect/resources.h"
 
 struct gt_folder {
     const char *variable; /* that chose it, or NULL for the default */

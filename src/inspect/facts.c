@@ -52,6 +52,21 @@ const struct gt_descriptor *gt_find_descriptor(const struct gt_process_facts *pr
     return NULL;
 }
 
+bool gt_job_is_pending(const struct gt_job_facts *job)
+{
+    return job->wait != GT_JOB_WAIT_NONE || job->running.pid != 0 || job->unsure || job->advanced;
+}
+
+bool gt_process_has_shim(const struct gt_process_facts *process)
+{
+    for (size_t i = 0; !process->own && i < process->thread_count; i++) {
+        if (process->threads[i].own) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool gt_same_file(const struct gt_file *a, const struct gt_file *b)
 {
     return a->inode != 0 && a->inode == b->inode && a->device == b->device;

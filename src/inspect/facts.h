@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 #include "base/units.h"
-#include "inspect/limits.h"
+#include "inspect/resources.h"
 #include "os/process.h"
 
 #define GT_COMMAND_SIZE 200
@@ -219,11 +219,44 @@ struct gt_process_facts {
     size_t descriptor_count;
 };
 
+enum gt_job_wait {
+    GT_JOB_WAIT_NONE,
+    GT_JOB_WAIT_QUEUED,
+    GT_JOB_WAIT_HELD,
+    GT_JOB_WAIT_PAUSED,
+    GT_JOB_WAIT_MEMORY,
+};
+
+struct gt_device_work {
+    pid_t pid; /* 0 if there is none */
+    pid_t tid; /* that queued it */
+    char device[64];
+    char command[96];
+    gt_nanos lasted;
+};
+
+/* What the daemon says. Of several jobs in one tree it describes the first that waits. */
+struct gt_job_facts {
+    uint64_t id; /* 0 if the tree has nothing to do with a job, or the daemon did not answer */
+    char name[128];
+    char priority[16];
+    pid_t pid; /* its command; 0 until that has started */
+    enum gt_job_wait wait;
+    char waiting_for[400];
+    pid_t ahead;                   /* the command of the job that it waits behind, or 0 */
+    struct gt_device_work running; /* the one that has lasted longest */
+    struct gt_device_work blocked; /* on a user event; likewise */
+    bool unsure;                   /* some work is in neither state, or is unknown */
+    gt_nanos device_time;          /* of completed commands */
+    bool advanced;                 /* that grew during the look */
+};
+
 struct gt_facts {
     pid_t root;
     gt_nanos watched;
     int ptrace_scope; /* Yama's; 0 without it */
     size_t untraced;  /* threads that were worth tracing, beyond the most that is done at once */
+    struct gt_job_facts job;
     struct gt_process_facts *processes; /* members first, parents before their children */
     size_t process_count;
 };
@@ -235,6 +268,12 @@ void gt_process_facts_free(struct gt_process_facts *process);
 const struct gt_process_facts *gt_find_process(const struct gt_facts *facts, pid_t pid);
 const struct gt_thread_facts *gt_find_thread(const struct gt_process_facts *process, pid_t tid);
 const struct gt_descriptor *gt_find_descriptor(const struct gt_process_facts *process, int fd);
+
+/* Whether gputurn or a device has work of the job in hand. */
+bool gt_job_is_pending(const struct gt_job_facts *job);
+
+/* Whether it is a program with threads of gputurn in it, as from its first GPU call. */
+bool gt_process_has_shim(const struct gt_process_facts *process);
 
 bool gt_same_file(const struct gt_file *a, const struct gt_file *b);
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "inspect/collect/collect.h"
+#include "inspect/collect/job.h"
 #include "inspect/collect/stack.h"
 #include "inspect/rules/diagnose.h"
 #include "os/clock.h"
@@ -11,12 +12,64 @@
 /* Far more than it takes, unless debugging information is huge or on a stalled file server. */
 #define STACK_TIME_LIMIT (2 * GT_SECOND)
 
-bool gt_inspect(pid_t root, struct gt_inspection *inspection, struct gt_error *error)
+bool gt_inspect(pid_t root, gt_status_source *ask_daemon, struct gt_inspection *inspection,
+                struct gt_error *error)
 {
+    struct gt_facts *facts = &inspection->facts;
+    struct gt_error silence;
     *inspection = (struct gt_inspection){0};
-    return gt_collect(root, &inspection->facts, error) &&
-           (gt_diagnose(&inspection->facts, &inspection->report) ||
-            gt_fail_errno(error, "cannot make a report"));
+    json_auto_t *before = ask_daemon(&silence);
+    if (!gt_collect(root, facts, error)) {
+        return false;
+    }
+    json_auto_t *after = before ? ask_daemon(&silence) : NULL;
+    gt_read_job(before, facts);
+    const gt_nanos device_time = facts->job.device_time;
+    gt_read_job(after, facts);
+    facts->job.advanced = facts->job.device_time > device_time;
+    if (!gt_diagnose(facts, &inspection->report)) {
+        return gt_fail_errno(error, "cannot make a report");
+    }
+    if (silence.text[0]) {
+        gt_notes_add(&inspection->report.unseen, "gputurn's own waits: %s", silence.text);
+    }
+    return true;
+}
+
+static void add_progress(const struct gt_thread_facts *thread, struct gt_progress *progress)
+{
+    progress->members += (uint64_t)thread->tid;
+    progress->usage.running += thread->usage.running;
+    progress->usage.reads += thread->usage.reads;
+    progress->usage.writes += thread->usage.writes;
+    progress->usage.moved += thread->usage.moved;
+}
+
+struct gt_progress gt_measure_progress(pid_t root, gt_status_source *ask_daemon)
+{
+    struct gt_facts facts;
+    struct gt_progress progress = {.excused = !gt_collect_usage(root, &facts)};
+    bool has_shim = false;
+    bool has_inner_job = false;
+    for (size_t p = 0; p < facts.process_count; p++) {
+        const struct gt_process_facts *process = &facts.processes[p];
+        has_shim |= gt_process_has_shim(process);
+        has_inner_job |= process->own && process->pid != root;
+        for (size_t t = 0; t < process->thread_count; t++) {
+            if (!process->threads[t].own) {
+                add_progress(&process->threads[t], &progress);
+            }
+        }
+    }
+    if (has_shim || has_inner_job) {
+        struct gt_error silence;
+        json_auto_t *status = ask_daemon(&silence);
+        gt_read_job(status, &facts);
+        progress.device_time = facts.job.device_time;
+        progress.excused |= facts.job.id == 0 || facts.job.wait != GT_JOB_WAIT_NONE;
+    }
+    gt_facts_free(&facts);
+    return progress;
 }
 
 void gt_inspection_free(struct gt_inspection *inspection)

@@ -1,21 +1,29 @@
 /* One look at a process tree, from the facts to a report, and acting on what it found. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/error.h"
-#include "inspect/facts.h"
-#include "inspect/report.h"
+#include "inspect/stall.h"
 
 struct gt_inspection {
     struct gt_facts facts;
     struct gt_report report;
 };
 
+/* Gives the daemon's status, or NULL. Leaves `silence` empty unless a daemon failed to answer. */
+typedef json_t *gt_status_source(struct gt_error *silence);
+
 /* Free the inspection even after a failure. */
-bool gt_inspect(pid_t root, struct gt_inspection *inspection, struct gt_error *error);
+bool gt_inspect(pid_t root, gt_status_source *ask_daemon, struct gt_inspection *inspection,
+                struct gt_error *error);
 void gt_inspection_free(struct gt_inspection *inspection);
 
 /* Adds stacks to the first findings that call for one. It costs more than the rest together. */
 void gt_inspection_add_stacks(struct gt_inspection *inspection);
+
+/* A cheap reading, which traces nothing and takes no time to watch. */
+struct gt_progress gt_measure_progress(pid_t root, gt_status_source *ask_daemon);
 
 struct gt_cure {
     char text[256];

@@ -1,5 +1,5 @@
 inspect = declare_dependency(
-  dependencies: [os, jansson, threads],
+  dependencies: [os, json, threads],
   link_with: static_library(
     'inspect',
     files(
@@ -7,6 +7,7 @@ inspect = declare_dependency(
       'collect/calls.c',
       'collect/collect.c',
       'collect/files.c',
+      'collect/job.c',
       'collect/procfs.c',
       'collect/registers.c',
       'collect/sample.c',
@@ -15,22 +16,24 @@ inspect = declare_dependency(
       'collect/trace.c',
       'facts.c',
       'inspect.c',
-      'limits.c',
       'notes.c',
       'render.c',
       'report.c',
+      'resources.c',
       'rules/behaviour.c',
       'rules/deadlock.c',
       'rules/diagnose.c',
       'rules/graph.c',
       'rules/holders.c',
+      'rules/job.c',
       'rules/locks.c',
       'rules/retry.c',
       'rules/running.c',
       'rules/waits.c',
       'rules/words.c',
+      'stall.c',
     ),
-    dependencies: [os, jansson, threads],
+    dependencies: [os, json, threads],
   ),
 )
 

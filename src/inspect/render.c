@@ -9,12 +9,7 @@ enum {
     LONGEST_LINE = 1024,
 };
 
-struct page {
-    FILE *out;
-    const char *prefix;
-};
-
-GT_PRINTF(2, 3) static void print(const struct page *page, const char *format, ...)
+GT_PRINTF(2, 3) static void print(FILE *out, const char *format, ...)
 {
     char line[LONGEST_LINE];
     va_list arguments;
@@ -22,77 +17,70 @@ GT_PRINTF(2, 3) static void print(const struct page *page, const char *format, .
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     char escaped[GT_ESCAPED_SIZE(sizeof line)];
-    fprintf(page->out, "%s%s\n", page->prefix, gt_escape(escaped, sizeof escaped, line));
+    fprintf(out, "%s\n", gt_escape(escaped, sizeof escaped, line));
 }
 
-static void print_row(const struct page *page, const char *label, size_t index, const char *text)
+static void print_row(FILE *out, const char *label, size_t index, const char *text)
 {
-    print(page, "  %-10s %s", index == 0 ? label : "", text);
+    print(out, "  %-10s %s", index == 0 ? label : "", text);
 }
 
-static void print_lines(const struct page *page, const char *label, const struct gt_notes *lines)
+static void print_lines(FILE *out, const char *label, const struct gt_notes *lines)
 {
     for (size_t i = 0; i < lines->count; i++) {
-        print_row(page, label, i, lines->items[i]);
+        print_row(out, label, i, lines->items[i]);
     }
 }
 
-static void print_finding(const struct page *page, const struct gt_finding *finding)
+static void print_finding(FILE *out, const struct gt_finding *finding)
 {
-    print(page, "  %-10s %s (%s)", "Verdict:", gt_why_verdict_name(finding->verdict),
+    print(out, "  %-10s %s (%s)", "Verdict:", gt_why_verdict_name(finding->verdict),
           gt_confidence_name(finding->confidence));
-    print_lines(page, "Evidence:", &finding->evidence);
+    print_lines(out, "Evidence:", &finding->evidence);
     for (size_t i = 0; i < finding->stack.count; i++) {
         const struct gt_frame *frame = &finding->stack.frames[i];
         char text[LONGEST_LINE];
         gt_format(text, sizeof text, "%s (%s)", frame->function,
                   frame->source[0] ? frame->source : frame->module);
-        print_row(page, "Stack:", i, text);
+        print_row(out, "Stack:", i, text);
     }
     if (finding->fix[0]) {
-        print_row(page, "Fix:", 0, finding->fix);
+        print_row(out, "Fix:", 0, finding->fix);
     }
-    print_lines(page, "For good:", &finding->prevention);
+    print_lines(out, "For good:", &finding->prevention);
 }
 
-void gt_report_print(const struct gt_report *report, const char *prefix, FILE *out)
+void gt_report_print(const struct gt_report *report, FILE *out)
 {
-    const struct page page = {out, prefix};
-    print(&page, "%s", report->findings[0].summary);
-    print_finding(&page, &report->findings[0]);
-    print_lines(&page, "Not seen:", &report->unseen);
+    print(out, "%s", report->findings[0].summary);
+    print_finding(out, &report->findings[0]);
+    print_lines(out, "Not seen:", &report->unseen);
     const size_t shown = GT_MIN(report->count, MOST_PRINTED);
     for (size_t i = 1; i < shown; i++) {
         const struct gt_finding *finding = &report->findings[i];
-        print(&page, "Also: %s", finding->summary);
+        print(out, "Also: %s", finding->summary);
         if (gt_is_fault(finding) && finding->verdict != report->findings[i - 1].verdict) {
-            print_finding(&page, finding);
+            print_finding(out, finding);
         }
     }
     const size_t more = report->count - shown + report->omitted;
     if (more > 0) {
-        print(&page, "And %zu more; 'gputurn why --json' lists them.", more);
+        print(out, "And %zu more; 'gputurn why --json' lists them.", more);
     }
-}
-
-json_t *gt_text_json(const char *text)
-{
-    char valid[GT_ESCAPED_SIZE(LONGEST_LINE)];
-    return json_string(gt_valid_utf8(valid, sizeof valid, text));
 }
 
 json_t *gt_notes_json(const struct gt_notes *lines)
 {
     json_t *array = json_array();
     for (size_t i = 0; i < lines->count; i++) {
-        json_array_append_new(array, gt_text_json(lines->items[i]));
+        json_array_append_new(array, gt_json_text(lines->items[i]));
     }
     return array;
 }
 
 static json_t *text_or_null(const char *text)
 {
-    return text[0] ? gt_text_json(text) : json_null();
+    return text[0] ? gt_json_text(text) : json_null();
 }
 
 static json_t *stack_json(const struct gt_stack *stack)
@@ -101,30 +89,25 @@ static json_t *stack_json(const struct gt_stack *stack)
     for (size_t i = 0; i < stack->count; i++) {
         const struct gt_frame *frame = &stack->frames[i];
         json_array_append_new(
-            array, json_pack("{s:o, s:o, s:o}", "function", gt_text_json(frame->function), "module",
+            array, json_pack("{s:o, s:o, s:o}", "function", gt_json_text(frame->function), "module",
                              text_or_null(frame->module), "source", text_or_null(frame->source)));
     }
     return array;
 }
 
-static json_t *pid_json(pid_t pid)
-{
-    return pid > 0 ? json_integer(pid) : json_null();
-}
-
 static json_t *finding_json(const struct gt_finding *finding)
 {
     json_t *object = json_object();
-    json_object_set_new(object, "pid", pid_json(finding->pid));
-    json_object_set_new(object, "tid", pid_json(finding->tid));
-    json_object_set_new(object, "culprit", pid_json(finding->culprit));
+    json_object_set_new(object, "pid", gt_json_optional((uint64_t)finding->pid));
+    json_object_set_new(object, "tid", gt_json_optional((uint64_t)finding->tid));
+    json_object_set_new(object, "culprit", gt_json_optional((uint64_t)finding->culprit));
     json_object_set_new(object, "verdict", json_string(gt_why_verdict_name(finding->verdict)));
     json_object_set_new(object, "confidence", json_string(gt_confidence_name(finding->confidence)));
     json_object_set_new(object, "fault", json_boolean(gt_is_fault(finding)));
-    json_object_set_new(object, "summary", gt_text_json(finding->summary));
+    json_object_set_new(object, "summary", gt_json_text(finding->summary));
     json_object_set_new(object, "evidence", gt_notes_json(&finding->evidence));
     json_object_set_new(object, "stack", stack_json(&finding->stack));
-    json_object_set_new(object, "fix", gt_text_json(finding->fix));
+    json_object_set_new(object, "fix", gt_json_text(finding->fix));
     json_object_set_new(object, "prevention", gt_notes_json(&finding->prevention));
     return object;
 }

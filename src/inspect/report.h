@@ -1,8 +1,8 @@
 /* What the rules conclude: findings, with the one that answers the question first. */
 #pragma once
 
-#include "inspect/limits.h"
 #include "inspect/notes.h"
+#include "inspect/resources.h"
 #include "os/process.h"
 
 enum gt_why_verdict {
@@ -41,6 +41,8 @@ enum gt_rank {
     GT_RANK_DEVICE,
     GT_RANK_UNSEEN_WORK,
     GT_RANK_WORK,
+    GT_RANK_DEVICE_WORK,
+    GT_RANK_LONG_COMMAND,
     GT_RANK_GPUTURN, /* gputurn itself makes the job wait */
     /* From here up they are faults, which do not end by themselves. */
     GT_RANK_SPIN,
@@ -48,6 +50,7 @@ enum gt_rank {
     GT_RANK_RETRY,
     GT_RANK_STOPPED,
     GT_RANK_DEADLOCK,
+    GT_RANK_UNSET_EVENT, /* a deadlock, with its cause */
 };
 
 struct gt_frame {
@@ -79,6 +82,7 @@ struct gt_finding {
     char fix[512];
     struct gt_notes prevention;
     struct gt_remedy remedy;
+    bool progress; /* it shows work that cannot be a mere poll for a peer */
     bool wants_stack;
     struct gt_stack stack;
 };

@@ -1,8 +1,17 @@
 runner = declare_dependency(
-  dependencies: control,
+  dependencies: [control, inspect],
   link_with: static_library(
     'runner',
-    files('command.c', 'front.c', 'lookout.c', 'session.c', 'signals.c', 'supervisor.c', 'tree.c'),
+    files(
+      'command.c',
+      'front.c',
+      'lookout.c',
+      'session.c',
+      'signals.c',
+      'supervisor.c',
+      'tree.c',
+      'watchdog.c',
+    ),
     dependencies: [control, opencl_devices],
   ),
 )

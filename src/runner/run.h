@@ -11,6 +11,7 @@
 
 #include "base/priority.h"
 #include "base/units.h"
+#include "inspect/notes.h"
 
 #define GT_MOST_NAMED_DEVICES 64
 
@@ -41,8 +42,12 @@ struct gt_run_options {
     struct gt_declared ram;
     const char *devices[GT_MOST_NAMED_DEVICES];
     size_t device_count;
-    gt_nanos wait; /* GT_NEVER for no limit */
+    gt_nanos wait;  /* GT_NEVER for no limit */
+    gt_nanos stall; /* 0 for no watch */
+    bool kill_on_stall;
+    bool no_repair;
     bool quiet;
+    struct gt_notes repairs; /* made for this job, and yet to be logged */
 };
 
 /* Returns the exit status, unless the command died of a signal: then so does this process. */

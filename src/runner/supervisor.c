@@ -17,6 +17,7 @@
 #include "runner/lookout.h"
 #include "runner/signals.h"
 #include "runner/tree.h"
+#include "runner/watchdog.h"
 
 #define ANSWER_PATIENCE (400 * GT_MILLISECOND)
 #define CANCEL_GRACE (5 * GT_SECOND)
@@ -39,8 +40,10 @@ struct supervisor {
     pid_t command;
     bool front_is_stopped;
     bool cancelled;
+    bool stalled; /* and is being ended for it */
     struct gt_session session;
     struct gt_lookout lookout;
+    struct gt_watchdog watchdog;
     struct gt_signal_memory signal_memory;
 
     /* GT_NEVER when they do not apply. */
@@ -127,6 +130,10 @@ static void start(struct supervisor *supervisor, const json_t *devices)
     gt_silence_fd(STDIN_FILENO);
     gt_silence_fd(STDOUT_FILENO);
     gt_lookout_start(&supervisor->lookout);
+    gt_watchdog_start(&supervisor->watchdog, supervisor->options->stall);
+    for (size_t i = 0; i < supervisor->options->repairs.count; i++) {
+        gt_session_note(session, "repair", supervisor->options->repairs.items[i]);
+    }
 }
 
 static void cancel(struct supervisor *supervisor)
@@ -274,7 +281,9 @@ static void on_children(struct supervisor *supervisor)
         }
         supervisor->phase = last ? PHASE_OVER : PHASE_ORPHANS;
         report_exit(supervisor, command_status);
-        release_front(supervisor, command_status);
+        if (!supervisor->stalled) {
+            release_front(supervisor, command_status);
+        }
     } else if (supervisor->phase == PHASE_ORPHANS && !has_descendants()) {
         settle_suspects(supervisor);
         supervisor->phase = PHASE_OVER;
@@ -329,6 +338,17 @@ static gt_nanos giving_up_time(const struct supervisor *supervisor)
     return *supervisor->waiting_for ? supervisor->give_up_at : GT_NEVER;
 }
 
+static void watch_for_stall(struct supervisor *supervisor)
+{
+    if (gt_watchdog_check(&supervisor->watchdog, &supervisor->session) &&
+        supervisor->options->kill_on_stall) {
+        supervisor->stalled = supervisor->cancelled = true;
+        supervisor->watchdog.due = GT_NEVER;
+        gt_tree_signal(SIGTERM);
+        supervisor->kill_at = GT_MIN(supervisor->kill_at, gt_now() + CANCEL_GRACE);
+    }
+}
+
 /* Does what is due, and returns when the next thing is. */
 static gt_nanos keep_time(struct supervisor *supervisor)
 {
@@ -350,10 +370,12 @@ static gt_nanos keep_time(struct supervisor *supervisor)
     } else if (now >= supervisor->lookout.due) {
         gt_lookout_look(&supervisor->lookout);
         report_sightings(supervisor, false);
+    } else if (now >= supervisor->watchdog.due) {
+        watch_for_stall(supervisor);
     }
-    const gt_nanos deadlines[] = {giving_up_time(supervisor),
-                                  supervisor->session.retry_at, supervisor->answer_due,
-                                  supervisor->kill_at, supervisor->lookout.due};
+    const gt_nanos deadlines[] = {giving_up_time(supervisor), supervisor->session.retry_at,
+                                  supervisor->answer_due,     supervisor->kill_at,
+                                  supervisor->lookout.due,    supervisor->watchdog.due};
     gt_nanos next = GT_NEVER;
     for (size_t i = 0; i < GT_COUNT(deadlines); i++) {
         next = GT_MIN(next, deadlines[i]);
@@ -371,7 +393,7 @@ void gt_supervise(const struct gt_run_options *options, const struct gt_inherite
     self.relay = relay;
     self.front = getppid();
     self.give_up_at = options->wait == GT_NEVER ? GT_NEVER : gt_now() + options->wait;
-    self.kill_at = self.lookout.due = GT_NEVER;
+    self.kill_at = self.lookout.due = self.watchdog.due = GT_NEVER;
     /* A signal sent to "gputurn" by name must reach only the front, or it looks like the group's.
      */
     gt_set_title("gt-supervisor");
@@ -395,5 +417,9 @@ void gt_supervise(const struct gt_run_options *options, const struct gt_inherite
             hear_daemon(&self, 0, &heard);
         }
         next = self.phase == PHASE_OVER ? 0 : keep_time(&self);
+    }
+    if (self.stalled) {
+        /* Only now, so that whoever starts the job again finds all of it gone. */
+        release_front(&self, W_EXITCODE(GT_RUN_LIMIT_REACHED, 0));
     }
 }

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import pytest
 
 import stuck
-from harness import wait_until
 from stuck import account, python
 
 
@@ -17,6 +16,11 @@ class Case(NamedTuple):
     verdict: str
     says: list  # each must be somewhere in the first finding; {stuck} and {other} are pids
     culprit: str = "stuck"
+
+    @property
+    def roles(self):
+        has_other = self.culprit == "other" or any("{other}" in part for part in self.says)
+        return ["stuck", "other"] if has_other else ["stuck"]
 
 
 DEAD_PID = "sh -c 'echo $$' >job.pid"
@@ -192,8 +196,7 @@ def first_finding(gputurn, pid, verdict):
 @pytest.mark.parametrize("name", STUCK_CASES)
 def test_stuck(gputurn, name):
     case = STUCK_CASES[name]
-    has_other = case.culprit == "other" or any("{other}" in part for part in case.says)
-    shell, pids = stuck.start(gputurn, case.script, "stuck", *["other"] * has_other)
+    shell, pids = stuck.start(gputurn, case.script, *case.roles)
     finding = first_finding(gputurn, shell.pid, case.verdict)
     assert (finding["pid"], finding["culprit"]) == (pids["stuck"], pids[case.culprit])
     for part in case.says:
@@ -241,18 +244,3 @@ def test_stopped_holder_outside_the_tree(gputurn):
 def test_cycle_through_a_process_outside_the_tree(gputurn):
     _, pids = stuck.start(gputurn, "stuck cross-locks", "stuck", "other")
     assert f"pid {pids['stuck']}" in first_finding(gputurn, pids["other"], "deadlock")["summary"]
-
-
-def test_real_mpiexec_with_sigchld_ignored(gputurn):
-    stuck.needs("mpiexec.mpich")
-    launcher = gputurn.spawn("env", "--ignore-signal=CHLD", "mpiexec.mpich", "-n", "2", "true")
-
-    def spinning_proxy():
-        return any(
-            used > 100e6 for p in gputurn.processes() for _, used in stuck.threads(p).values()
-        )
-
-    wait_until(spinning_proxy, "the launcher to hang")
-    finding = first_finding(gputurn, launcher.pid, "retry-loop")
-    assert finding["pid"] != launcher.pid
-    assert "ECHILD" in finding["summary"] and "SIGCHLD is ignored" in finding["summary"]

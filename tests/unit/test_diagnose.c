@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "inspect/collect/job.h"
 #include "inspect/rules/diagnose.h"
 
 #define WATCHED (300 * GT_MILLISECOND)
@@ -64,6 +65,7 @@ static void block(struct gt_thread_facts *thread, enum gt_call_kind kind)
 {
     thread->call.kind = kind;
     thread->call.endless = true;
+    thread->call.futex.address = 0x1000;
 }
 
 static struct gt_trace *run(struct gt_thread_facts *thread, unsigned states)
@@ -244,6 +246,53 @@ TEST(shared_locks_and_other_families_are_not_in_the_way)
     assert_int_equal(answer(GT_WHY_WAITING_LOCK)->culprit, 4 * ROOT);
 }
 
+/* Makes the root a program with a shim, in a job that the daemon describes with `members`. */
+static struct gt_process_facts *add_job(const char *members)
+{
+    struct gt_process_facts *process = add_process(1);
+    struct gt_thread_facts *own = add_thread(process);
+    own->own = true;
+    block(own, GT_CALL_POLL);
+    char text[512];
+    gt_format(text, sizeof text,
+              "{\"jobs\": [{\"id\": 1, \"pids\": [50]}, {\"id\": 2, \"pids\": [100], %s}]}",
+              members);
+    json_auto_t *status = json_loads(text, 0, NULL);
+    assert_non_null(status);
+    gt_read_job(status, &scene.facts);
+    return process;
+}
+
+TEST(a_wait_that_gputurn_imposes_is_no_spin_and_no_deadlock)
+{
+    struct gt_process_facts *process =
+        add_job("\"state\": \"waiting-memory\", \"waiting_for\": \"8 GiB\", \"waiting_behind\": 1,"
+                "\"work\": [{\"pid\": 100, \"state\": \"idle\"}]");
+    block(process->threads, GT_CALL_FUTEX);
+    assert_int_equal(answer(GT_WHY_WAITING_MEMORY)->culprit, 50);
+    run(process->threads, 1);
+    assert_contains(answer(GT_WHY_WAITING_MEMORY)->summary, "8 GiB");
+}
+
+TEST(gputurns_threads_hide_no_deadlock_once_the_daemon_has_spoken)
+{
+    struct gt_process_facts *process = add_job("\"work\": [{\"pid\": 100, \"state\": \"idle\"}]");
+    block(process->threads, GT_CALL_FUTEX);
+    answer(GT_WHY_DEADLOCK);
+    scene.facts.job = (struct gt_job_facts){0};
+    assert_false(gt_is_fault(answer(GT_WHY_WAITING_PEER)));
+}
+
+TEST(a_mutex_cycle_comes_before_the_event_that_it_leaves_unset)
+{
+    struct gt_process_facts *process =
+        add_job("\"work\": [{\"pid\": 100, \"state\": \"blocked\"}]");
+    block(process->threads, GT_CALL_FUTEX);
+    assert_contains(answer(GT_WHY_WAITING_DEVICE)->summary, "user event");
+    await_mutex(process->threads, ROOT);
+    answer(GT_WHY_DEADLOCK);
+}
+
 TEST(a_refusal_by_yama_is_named)
 {
     run(add_process(1)->threads, 0)->refusal = EPERM;
@@ -272,6 +321,9 @@ int main(void)
         SCENE(a_cycle_is_a_deadlock_only_if_nothing_in_it_can_move),
         SCENE(a_wait_that_sigchld_can_end_is_no_deadlock),
         SCENE(shared_locks_and_other_families_are_not_in_the_way),
+        SCENE(a_wait_that_gputurn_imposes_is_no_spin_and_no_deadlock),
+        SCENE(gputurns_threads_hide_no_deadlock_once_the_daemon_has_spoken),
+        SCENE(a_mutex_cycle_comes_before_the_event_that_it_leaves_unset),
         SCENE(a_refusal_by_yama_is_named),
         SCENE(a_tree_that_has_gone_is_unknown),
     };

@@ -42,6 +42,13 @@ static bool sample_tree(const struct gt_process *root, enum gt_depth depth, stru
     return ok;
 }
 
+bool gt_collect_usage(pid_t root, struct gt_facts *facts)
+{
+    struct gt_process found;
+    *facts = (struct gt_facts){0};
+    return gt_process_read(root, &found) && sample_tree(&found, GT_DEPTH_USAGE, facts);
+}
+
 static uint64_t growth(uint64_t after, uint64_t before)
 {
     return after > before ? after - before : 0;

@@ -1,10 +1,13 @@
+/* Gathering facts. Free them with gt_facts_free, even after a failure. */
 #pragma once
 
 #include "base/error.h"
 #include "inspect/facts.h"
 
+/* Only reads the threads of a process and its descendants, and their totals. */
+bool gt_collect_usage(pid_t root, struct gt_facts *facts);
+
 /*
  * Watches a process and its descendants, for between a third of a second and a little over two.
- * Free the facts with gt_facts_free, even after a failure.
  */
 bool gt_collect(pid_t root, struct gt_facts *facts, struct gt_error *error);

@@ -176,7 +176,7 @@ static bool list_threads(struct gt_process_facts *process)
         *added = (struct gt_thread_facts){
             .tid = tid,
             .state = stat.state,
-            .own = process->own || (tid != process->pid && gt_starts_with(stat.name, "gputurn-")),
+            .own = process->own || gt_starts_with(stat.name, "gputurn-"),
             .usage = {.user_ticks = stat.user_ticks, .system_ticks = stat.system_ticks},
             .call.file.fd = -1,
         };
@@ -225,7 +225,7 @@ bool gt_sample_process(const struct gt_process *found, enum gt_role role, enum g
         .parent = found->parent,
         .start_ticks = found->start_ticks,
         .role = role,
-        .own = depth != GT_DEPTH_USAGE && runs_this_program(found->pid),
+        .own = runs_this_program(found->pid),
     };
     gt_copy(process->name, sizeof process->name, found->name);
     if (depth != GT_DEPTH_LIMITS && !list_threads(process)) {

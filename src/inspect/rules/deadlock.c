@@ -26,7 +26,7 @@ static const struct gt_node *successor(const struct gt_graph *graph, const struc
     const struct gt_edge *edge = main_edge(graph, node);
     for (size_t i = 0; i < edge->count; i++) {
         const struct gt_node *next = &graph->nodes[edge->first + i];
-        if (next != node && next->call && !is_anonymous(graph, next) &&
+        if (next != node && next->doomed && !is_anonymous(graph, next) &&
             next->call->futex.use != GT_FUTEX_JOIN) {
             return next;
         }

@@ -164,6 +164,30 @@ static void choose(const struct gt_graph *graph, const struct candidate candidat
     }
 }
 
+static void add_job_finding(const struct gt_graph *graph, struct gt_report *report)
+{
+    struct gt_finding finding;
+    if (!gt_explain_job_state(graph, &finding)) {
+        return;
+    }
+    /* An event that nobody is left to set explains a vague deadlock, but follows from a cycle. */
+    struct gt_finding *first = &report->findings[0];
+    if (finding.rank == GT_RANK_UNSET_EVENT && first->rank == GT_RANK_DEADLOCK &&
+        first->pid == finding.pid) {
+        *first = first->confidence == GT_CERTAIN ? *first : finding;
+        return;
+    }
+    /* A lone finding may be there only for want of a better one. */
+    if (report->count == 1 && first->rank <= GT_RANK_TIMER) {
+        report->count = 0;
+    }
+    size_t at = report->count++;
+    for (; at > 0 && report->findings[at - 1].rank < finding.rank; at--) {
+        report->findings[at] = report->findings[at - 1];
+    }
+    report->findings[at] = finding;
+}
+
 static void explain_nothing_left(const struct gt_facts *facts, struct gt_finding *finding)
 {
     const struct gt_process_facts *root = gt_find_process(facts, facts->root);
@@ -241,6 +265,7 @@ bool gt_diagnose(const struct gt_facts *facts, struct gt_report *report)
     if (ok) {
         rank_all(&graph, candidates);
         choose(&graph, candidates, report);
+        add_job_finding(&graph, report);
         if (report->count == 0) {
             explain_nothing_left(facts, &report->findings[report->count++]);
         }

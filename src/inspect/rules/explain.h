@@ -26,6 +26,9 @@ void gt_explain_futex(const struct gt_graph *graph, const struct gt_node *node,
 bool gt_explain_deadlock(const struct gt_graph *graph, const struct gt_node *node,
                          struct gt_finding *finding);
 
+/* job.c: about the whole job. False if the daemon knows nothing that would explain it. */
+bool gt_explain_job_state(const struct gt_graph *graph, struct gt_finding *finding);
+
 /* holders.c: the processes behind a node's lock or pipe. */
 
 /* The edge to the one that is most worth naming, or NULL. */

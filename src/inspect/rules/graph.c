@@ -185,11 +185,22 @@ static void find_wait(const struct gt_graph *graph, struct gt_node *node)
     node->doomed = node->edge_count > 0 && !node->open_ended;
 }
 
+/* gputurn's threads in a program wake its threads only to hand back work that they have held. */
+static bool could_release(const struct gt_graph *graph, const struct gt_node *other,
+                          const struct gt_node *waiter)
+{
+    const struct gt_job_facts *job = &graph->facts->job;
+    if (other->thread->own && !other->process->own) {
+        return waiter->call->kind == GT_CALL_FUTEX && (job->id == 0 || gt_job_is_pending(job));
+    }
+    return !other->doomed;
+}
+
 static bool may_be_released(const struct gt_graph *graph, const struct gt_node *node)
 {
     for (size_t e = 0; e < node->edge_count; e++) {
         for (size_t i = 0; i < node->edges[e].count; i++) {
-            if (!graph->nodes[node->edges[e].first + i].doomed) {
+            if (could_release(graph, &graph->nodes[node->edges[e].first + i], node)) {
                 return true;
             }
         }

@@ -57,6 +57,9 @@ static void explain_spin(const struct gt_graph *graph, const struct gt_node *nod
     if (company.worker) {
         gt_conclude(finding, GT_WHY_WAITING_PEER, GT_RANK_FOLLOWER, GT_LIKELY,
                     "%s polls while %s works.", who.text, gt_name_thread(company.worker).text);
+    } else if (gt_job_is_pending(&graph->facts->job) && gt_process_has_shim(node->process)) {
+        gt_conclude(finding, GT_WHY_WAITING_DEVICE, GT_RANK_FOLLOWER, GT_LIKELY,
+                    "%s polls while its work is held or on a device.", who.text);
     } else if (company.gpu) {
         gt_conclude(finding, GT_WHY_WAITING_DEVICE, GT_RANK_DEVICE, GT_POSSIBLE,
                     "%s polls with %s open, as GPU drivers do while a kernel runs.", who.text,
@@ -93,6 +96,7 @@ static void explain_computing(const struct gt_node *node, struct gt_finding *fin
     }
     gt_conclude(finding, GT_WHY_WORKING, GT_RANK_WORK, trace->calls ? GT_LIKELY : GT_POSSIBLE,
                 "%s is computing.", gt_name_thread(node).text);
+    finding->progress = !node->process->shares_memory;
     cite_samples(trace, finding);
     if (trace->calls == 0) {
         gt_notes_add(&finding->evidence, "sampling cannot tell work from an endless loop that "
@@ -114,6 +118,7 @@ static void explain_work(const struct gt_graph *graph, const struct gt_node *nod
                          struct gt_finding *finding)
 {
     const struct gt_thread_facts *thread = node->thread;
+    finding->progress = true;
     if (node->process->born) {
         gt_conclude(finding, GT_WHY_WORKING,
                     parent_polls(graph, node) ? GT_RANK_FOLLOWER : GT_RANK_WORK, GT_POSSIBLE,

@@ -1,4 +1,4 @@
-#include "inspect/limits.h"
+#include "inspect/resources.h"
 
 #include <inttypes.h>
 #include <sys/resource.h>
