@@ -1,0 +1,60 @@
+"""How long `why` takes to answer, and what `run --stall` costs."""
+
+import time
+from collections.abc import Iterator
+
+import stuck
+from harness import Instance
+from test_why_verdicts import STUCK_CASES
+
+from bench.figure import Figure, percentile
+
+STALL_LIMIT = 60
+STALL_WATCH = STALL_LIMIT // 2  # one whole cycle: two samples and a look
+
+
+def time_why(instance: Instance, pid: int, verdict: str) -> float:
+    started = time.perf_counter()
+    found = instance.json("why", "--pid", pid)["verdict"]
+    if found != verdict:
+        raise RuntimeError(f"expected {verdict}, got {found}")
+    return time.perf_counter() - started
+
+
+def cpu_seconds(pid: int) -> float:
+    """By the process's CPU clock, which counts its tracer threads after they have ended."""
+    return time.clock_gettime((~pid << 3) | 2)
+
+
+def answers() -> Iterator[Figure]:
+    times = {}
+    for name, case in STUCK_CASES.items():
+        with Instance() as instance:
+            shell, _ = stuck.start(instance, case.script, *case.roles)
+            times[name] = time_why(instance, shell.pid, case.verdict)
+    slowest = max(times, key=times.__getitem__)
+    median = percentile(list(times.values()), 50)
+    yield Figure("why, median", median, "s", note=f"of {len(times)} stuck programs")
+    yield Figure("why, slowest", times[slowest], "s", at_most=3, note=slowest)
+    with Instance() as instance:
+        root = instance.spawn(stuck.STUCK, "tree", 1000)
+        stuck.read_roles(instance, root, "stuck")
+        yield Figure("why, 1000 processes", time_why(instance, root.pid, "stopped"), "s", at_most=3)
+
+
+def watching() -> Iterator[Figure]:
+    """The supervisor's whole CPU time, so an upper bound. A computing job is the dearest kind."""
+    with Instance() as instance:
+        run = instance.start("--stall", STALL_LIMIT, "--", stuck.STUCK, "compute")
+        stuck.read_roles(instance, run, "healthy")
+        supervisor = instance.job("stuck")["supervisor_pid"]
+        time.sleep(STALL_LIMIT / 8)
+        before = cpu_seconds(supervisor)
+        time.sleep(STALL_WATCH)
+        share = 100 * (cpu_seconds(supervisor) - before) / STALL_WATCH
+    yield Figure(f"--stall {STALL_LIMIT}s, of a core", share, "%", at_most=0.1, digits=3)
+
+
+def measure() -> Iterator[Figure]:
+    yield from answers()
+    yield from watching()
