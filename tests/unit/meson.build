@@ -5,6 +5,7 @@ unit_tests = {
   'diagnose': [inspect],
   'procfs': [inspect],
   'eviction': [client],
+  'stall': [inspect],
   'units': [base],
 }
 
