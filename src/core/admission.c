@@ -14,14 +14,28 @@ struct gt_needs gt_job_own_needs(const struct gt_job *job)
     return needs;
 }
 
-int64_t gt_admission_cost(const struct gt_policy *policy, const struct gt_job *job,
-                          gt_device_index index)
+/*
+ * A guess waits for equals that are getting somewhere. It is no reason to evict, or to wait for
+ * what may never come: then the job takes what is free, and its allocations show what it needs.
+ */
+static int64_t admission_cost(struct gt_round *round, const struct gt_job *job,
+                              gt_device_index index)
 {
-    const struct gt_device *device = &policy->devices[index];
-    const gt_bytes attainable = device->capacity - GT_MIN(device->outside, device->capacity);
-    /* A guess is no reason to wait for what may never come. */
-    return (int64_t)(job->needs.learned ? GT_MIN(job->needs.gpu_memory, attainable)
-                                        : job->needs.gpu_memory);
+    const struct gt_device *device = &round->policy->devices[index];
+    const int64_t wanted = (int64_t)job->needs.gpu_memory;
+    const int64_t free = GT_MAX(round->stock.free.memory[index], 0);
+    if (!job->needs.learned || wanted <= free) {
+        return wanted;
+    }
+    int64_t lower = 0;
+    int64_t others = 0;
+    for (int priority = GT_PRIORITY_LOW; priority <= GT_PRIORITY_URGENT; priority++) {
+        *(priority < (int)job->priority ? &lower : &others) += round->stock.taken[priority][index];
+    }
+    const bool worth_waiting = others > 0 && wanted > free + lower && !job->parent &&
+                               !(gt_round_reached(round, job->wait.since + device->idle_grace) &&
+                                 gt_device_is_stagnant(round, index));
+    return worth_waiting ? GT_MIN(wanted, free + lower + others) : free;
 }
 
 struct option {
@@ -51,7 +65,7 @@ static struct option best_device(struct gt_round *round, const struct gt_job *jo
     struct option best = {0};
     for (gt_device_set rest = among; rest; rest &= rest - 1) {
         const gt_device_index device = gt_first_device(rest);
-        const int64_t cost = gt_admission_cost(round->policy, job, device);
+        const int64_t cost = admission_cost(round, job, device);
         const struct option option = {device, gt_room_memory_fit(round, job, device, cost),
                                       round->stock.load[device], cost,
                                       round->stock.free.memory[device] - cost};
@@ -93,15 +107,14 @@ static void earmark(struct gt_round *round, struct gt_job *job, const struct gt_
     earmarks->ram += (int64_t)needs->ram;
     for (; devices; devices &= devices - 1) {
         const gt_device_index device = gt_first_device(devices);
-        earmarks->memory[device] += gt_admission_cost(round->policy, job, device);
+        earmarks->memory[device] += admission_cost(round, job, device);
     }
 }
 
 static void admit(struct gt_round *round, struct gt_job *job, gt_device_set devices)
 {
     for (gt_device_set rest = devices; rest; rest &= rest - 1) {
-        job->needs.gpu_memory =
-            (gt_bytes)gt_admission_cost(round->policy, job, gt_first_device(rest));
+        job->needs.gpu_memory = (gt_bytes)admission_cost(round, job, gt_first_device(rest));
     }
     job->admitted = true;
     job->devices = devices;
@@ -147,7 +160,7 @@ void gt_admission_decide(struct gt_round *round, struct gt_job *job)
     } else if (memory == GT_FIT_NO_ROOM) {
         queue(round, job, GT_OBSTACLE_GPU_MEMORY, stock->most_memory[job->wait.device]);
         stock->short_devices |= job->needs.allowed;
-        if (GT_MIN(cpus, ram) >= GT_FIT_PASSING) {
+        if (GT_MIN(cpus, ram) >= GT_FIT_PASSING && !needs.learned) {
             gt_room_note_shortage(round, job, NULL);
         }
     } else {

@@ -208,8 +208,7 @@ static void make_room_to_admit(struct gt_round *round, struct gt_job *job, gt_de
     unsigned missing = job->needs.gpus;
     for (gt_device_set rest = among; rest && missing > 0; rest &= rest - 1) {
         const gt_device_index device = gt_first_device(rest);
-        const int64_t deficit =
-            gt_admission_cost(round->policy, job, device) - round->stock.free.memory[device];
+        const int64_t deficit = (int64_t)job->needs.gpu_memory - round->stock.free.memory[device];
         const struct need need = {job, NULL, device, deficit, CAUSE_RANK};
         if (deficit <= 0 || gt_eviction_beneficiary(round, device) == job) {
             missing--;

@@ -3,6 +3,7 @@
 
 #define FIRST_COOLDOWN GT_SECOND
 #define LONGEST_COOLDOWN (32 * GT_SECOND)
+#define COOLDOWN_BYTES_PER_SECOND (512 * GT_MIB)
 #define EVICTION_RETRY (500 * GT_MILLISECOND)
 
 void gt_policy_init(struct gt_policy *policy)
@@ -136,7 +137,6 @@ void gt_policy_evicted(struct gt_seat *seat, gt_bytes moved, gt_nanos now)
     if (seat->evicting_since == GT_NEVER) {
         return;
     }
-    const gt_nanos took = now - seat->evicting_since;
     seat->evicting_since = GT_NEVER;
     if (moved == 0) {
         seat->failed_evictions++;
@@ -144,12 +144,14 @@ void gt_policy_evicted(struct gt_seat *seat, gt_bytes moved, gt_nanos now)
         seat->evicted_for = seat->away > 0 ? seat->evicted_for : NULL;
         return;
     }
-    /* Rare and long: it stays out for ten times what moving cost, and longer each time. */
+    /* Rare and long: it stays out for about ten times what copying costs, and longer each time. */
+    const gt_nanos by_size =
+        (gt_nanos)GT_MIN(seat->away / COOLDOWN_BYTES_PER_SECOND, 60U) * GT_SECOND;
     if (moved >= seat->away) {
         seat->cooldown = GT_MIN(GT_MAX(2 * seat->cooldown, FIRST_COOLDOWN), LONGEST_COOLDOWN);
     }
     seat->failed_evictions = 0;
-    seat->cool_at = now + GT_MAX(seat->cooldown, GT_MIN(10 * took, 10 * LONGEST_COOLDOWN));
+    seat->cool_at = now + GT_MAX(seat->cooldown, by_size);
 }
 
 gt_nanos gt_policy_decide(struct gt_policy *policy, gt_nanos now)

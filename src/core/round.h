@@ -20,7 +20,8 @@ struct gt_shortage {
 /* What one pass over the queue has found so far. */
 struct gt_stock {
     struct gt_pool free;
-    unsigned load[GT_MAX_DEVICES]; /* jobs on each */
+    int64_t taken[GT_PRIORITY_URGENT + 1][GT_MAX_DEVICES]; /* memory, by its holders' priority */
+    unsigned load[GT_MAX_DEVICES];                         /* jobs on each */
     gt_device_set
         reserved_unseated; /* by a job that has yet to turn up there, and waits for nothing */
     struct gt_job *most_cpus;
@@ -95,8 +96,6 @@ void gt_room_note_shortage(struct gt_round *round, struct gt_job *job, struct gt
 
 /* admission.c */
 void gt_admission_decide(struct gt_round *round, struct gt_job *job);
-int64_t gt_admission_cost(const struct gt_policy *policy, const struct gt_job *job,
-                          gt_device_index device);
 
 /* grants.c */
 void gt_grant_decide(struct gt_round *round, struct gt_request *request);

@@ -127,8 +127,7 @@ static void greet(struct peer *peer, const struct gt_hello *hello)
                        geteuid());
     } else {
         peer->greeted = true;
-        event_del(peer->readable);
-        event_add(peer->readable, NULL);
+        event_remove_timer(peer->readable);
     }
 }
 
