@@ -3,7 +3,13 @@ project(
   'c',
   version: '0.1.0',
   meson_version: '>= 1.0.0',
-  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized', 'libdir=lib'],
+  default_options: [
+    'b_lto=true',
+    'buildtype=debugoptimized',
+    'c_std=c11',
+    'libdir=lib',
+    'warning_level=2',
+  ],
 )
 
 cc = meson.get_compiler('c')

@@ -25,7 +25,6 @@ enum gt_batch_state {
 struct gt_batch {
     struct gt_list link; /* in its stream until finished; then among the spent ones, once unused */
     struct gt_stream *stream;
-    enum gt_batch_state state;
     unsigned users;     /* threads that hold it without the lock */
     unsigned callbacks; /* that the driver still owes */
     unsigned unmet;     /* prerequisites */
@@ -38,6 +37,7 @@ struct gt_batch {
     bool unchecked;   /* may be waiting for another queue */
     bool mismeasured; /* its duration says nothing about its commands */
     bool sealed_late; /* its duration may be mostly the program's idle time */
+    enum gt_batch_state state;
     struct gt_barrier *barrier;
     struct gt_signal *signal;
     gt_nanos budget;

@@ -30,6 +30,7 @@ opencl_shim = shared_library(
     'transfer.c',
   ),
   dependencies: [client, opencl_devices, dl],
+  c_args: launch_path_args,
   # It has threads and an exit handler, so it must outlive a loader that closes it.
   link_args: [
     '-Wl,-z,nodelete',
