@@ -1,1 +1,2 @@
 executable('stopwatch', 'stopwatch.c', dependencies: opencl_program)
+executable('decide', 'decide.c', dependencies: core)

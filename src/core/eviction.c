@@ -148,10 +148,8 @@ enum mode {
 /* Unused reservations cost nothing to take, so they all go before any memory moves. */
 static int64_t take_reservations(struct gt_round *round, const struct need *need, enum mode mode)
 {
-    const struct gt_list *jobs = &round->policy->jobs;
     int64_t deficit = need->deficit;
-    for (struct gt_list *at = jobs->prev; at != jobs && deficit > 0; at = at->prev) {
-        struct gt_job *job = GT_CONTAINER(at, struct gt_job, link);
+    for (struct gt_job *job = round->stock.first_victim; job && deficit > 0; job = job->next_victim) {
         if ((job->reserved & GT_DEVICE_BIT(need->device)) && loses_reservation(round, job, need)) {
             deficit -=
                 (int64_t)(gt_job_footprint(job, need->device) - gt_job_held(job, need->device));
@@ -167,10 +165,9 @@ static int64_t take_reservations(struct gt_round *round, const struct need *need
 /* Returns whether that is enough. */
 static bool make_room(struct gt_round *round, const struct need *need, enum mode mode)
 {
-    const struct gt_list *jobs = &round->policy->jobs;
     int64_t deficit = take_reservations(round, need, mode);
-    for (struct gt_list *at = jobs->prev; at != jobs && deficit > 0; at = at->prev) {
-        const struct gt_list *seats = &GT_CONTAINER(at, struct gt_job, link)->seats;
+    for (struct gt_job *job = round->stock.first_victim; job && deficit > 0; job = job->next_victim) {
+        const struct gt_list *seats = &job->seats;
         for (struct gt_list *on = seats->prev; on != seats && deficit > 0; on = on->prev) {
             struct gt_seat *seat = GT_CONTAINER(on, struct gt_seat, job_link);
             const bool yields = seat->device == need->device && must_yield(round, seat, need);

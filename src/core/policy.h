@@ -80,6 +80,7 @@ struct gt_job {
     struct gt_job *parent; /* the job that it was started in */
 
     struct gt_list link;
+    struct gt_job *next_victim; /* within one round */
     struct gt_list seats;
     bool admitted;
     gt_device_set devices;  /* chosen for it */

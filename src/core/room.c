@@ -197,6 +197,10 @@ void gt_room_decide(struct gt_round *round)
         if (!job->admitted) {
             gt_admission_decide(round, job);
         }
+        if (job->admitted) {
+            job->next_victim = round->stock.first_victim;
+            round->stock.first_victim = job;
+        }
         GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
             GT_LIST_EACH (struct gt_request, request, &seat->asks, link) {
                 gt_grant_decide(round, request);

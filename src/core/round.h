@@ -36,6 +36,7 @@ struct gt_stock {
     struct gt_shortage shortages[4]; /* the first in order; later ones have no right to evict */
     unsigned shortage_count;
     gt_device_set short_devices;
+    struct gt_job *first_victim; /* the running jobs, lowest and youngest first */
 };
 
 struct gt_round {

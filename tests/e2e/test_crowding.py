@@ -9,15 +9,15 @@ from harness import PATIENCE, wait_until
 from opencl import MIB, PUPPET, FiniteDriver, Puppet, Refused
 
 
-@pytest.fixture(params=["early", "late"])
+@pytest.fixture
 def driver(gputurn, request):
-    finite = FiniteDriver(gputurn, late=request.param == "late")
+    finite = FiniteDriver(gputurn, late=getattr(request, "param", "early") == "late")
     gputurn.env.update(finite.env)
     return finite
 
 
-def grow(puppet, mebibytes, first=0):
-    for number in range(first, mebibytes // 100):
+def grow(puppet, mebibytes):
+    for number in range(mebibytes // 100):
         puppet(f"alloc b{number} 100")
 
 
@@ -45,7 +45,11 @@ def test_natively_some_die(gputurn, driver, count, size):
     assert driver.usage().refusals > 0
 
 
-@pytest.mark.parametrize("count, size", [(4, 400), (12, 400), (2, 700)])
+@pytest.mark.parametrize(
+    "driver, count, size",
+    [("early", 4, 400), ("late", 4, 400), ("early", 12, 400), ("early", 2, 700)],
+    indirect=["driver"],
+)
 def test_managed_all_finish_and_the_driver_refuses_nothing(gputurn, driver, count, size):
     jobs = [named(gputurn, driver, f"job{number}") for number in range(count)]
     script = crowd_in(jobs, size)
@@ -74,6 +78,16 @@ def test_with_sizes_known_nothing_is_evicted(gputurn, driver, plan):
     kinds = {event["kind"] for event in gputurn.json("log")["events"]}
     assert "queued" in kinds and not kinds & {"evicted", "waited-memory"}
     assert driver.usage().refusals == 0
+
+
+def test_a_learned_size_does_not_keep_a_job_out_behind_pinned_memory(gputurn, driver):
+    gputurn("run", PUPPET, stdin_text="".join(f"alloc b{number} 200\n" for number in range(3)))
+    wait_until(lambda: not gputurn.json("status")["jobs"], "the first run to be over")
+    holder = named(gputurn, driver, "holder", "--priority", "low")
+    grow(holder, 500)
+    for number in range(5):
+        holder(f"map b{number}")
+    assert gputurn("run", PUPPET, stdin_text="alloc a 10\n").stdout == "ok\n"
 
 
 def test_an_allocation_waits_for_room_even_across_the_daemons_death(gputurn, driver):

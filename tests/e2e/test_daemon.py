@@ -188,6 +188,18 @@ def test_random_frames_and_a_random_page_harm_nothing(gputurn):
     assert gputurn.daemon_pid() == pid
 
 
+def test_only_a_connection_that_never_says_hello_times_out(gputurn):
+    gputurn.daemon_pid()
+    with connect(gputurn) as greeted, connect(gputurn) as silent:
+        greeted.sendall(hello())
+        assert "no hello came" in receive(silent)[1]
+        with connect(gputurn) as later:
+            later.sendall(hello() + frame(JSON, b'{"op": "status"}'))
+            receive(later)
+        greeted.sendall(frame(JSON, b'{"op": "ping"}'))
+        assert receive(greeted) == (JSON, '{"event":"ping"}')
+
+
 def test_a_client_that_never_reads_is_dropped(gputurn):
     pid = gputurn.daemon_pid()
     with connect(gputurn) as client, pytest.raises((BrokenPipeError, ConnectionResetError)):

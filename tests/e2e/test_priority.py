@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from harness import wait_until
-from opencl import POCL_VENDOR, PUPPET, Puppet, late_callbacks, pocl
+from harness import BUILD, wait_until
+from opencl import POCL_VENDOR, PUPPET, SANITIZED, Puppet, late_callbacks, null_driver, pocl
 
 # What a held job may still complete: a window of 1 ms kernels, with room for a slow machine.
 FEW = 40
@@ -175,6 +175,19 @@ def test_a_crowd_below_an_idle_urgent_job_takes_turns_and_all_finish(gputurn):
     for job in crowd:
         goal = job("laps") + 50
         wait_until(lambda: job("laps") >= goal, "each to make progress")
+
+
+@pytest.mark.skipif(SANITIZED, reason="sanitizers make system calls, and cannot be traced")
+def test_launches_in_a_job_that_is_alone_make_no_system_calls(gputurn):
+    def calls(shape, launches):
+        trace = gputurn.dir / "trace"
+        command = ("strace", "-o", trace, BUILD / "bench" / "stopwatch")
+        gputurn("run", *command, stdin_text=f"{shape} {launches} 0\n", env=null_driver())
+        return len(trace.read_text().splitlines())
+
+    # What remains is the pacer's four looks a second, which may meet a launch at the lock.
+    for shape in ("empty", "steps"):
+        assert calls(shape, 200_000) - calls(shape, 1) < 100
 
 
 def test_a_program_that_evades_the_shim_is_reported(gputurn):
