@@ -149,7 +149,8 @@ enum mode {
 static int64_t take_reservations(struct gt_round *round, const struct need *need, enum mode mode)
 {
     int64_t deficit = need->deficit;
-    for (struct gt_job *job = round->stock.first_victim; job && deficit > 0; job = job->next_victim) {
+    for (struct gt_job *job = round->stock.first_victim; job && deficit > 0;
+         job = job->next_victim) {
         if ((job->reserved & GT_DEVICE_BIT(need->device)) && loses_reservation(round, job, need)) {
             deficit -=
                 (int64_t)(gt_job_footprint(job, need->device) - gt_job_held(job, need->device));
@@ -166,7 +167,8 @@ static int64_t take_reservations(struct gt_round *round, const struct need *need
 static bool make_room(struct gt_round *round, const struct need *need, enum mode mode)
 {
     int64_t deficit = take_reservations(round, need, mode);
-    for (struct gt_job *job = round->stock.first_victim; job && deficit > 0; job = job->next_victim) {
+    for (struct gt_job *job = round->stock.first_victim; job && deficit > 0;
+         job = job->next_victim) {
         const struct gt_list *seats = &job->seats;
         for (struct gt_list *on = seats->prev; on != seats && deficit > 0; on = on->prev) {
             struct gt_seat *seat = GT_CONTAINER(on, struct gt_seat, job_link);

@@ -87,11 +87,8 @@ static bool handle_for_job(struct peer *peer, const char *op, const json_t *mess
         const char *op;
         bool (*apply)(struct job *job, const json_t *message, struct gt_error *error);
     } changes[] = {
-        {"set", set_priority},
-        {"pause", pause_job},
-        {"resume", resume_job},
-        {"cancel", cancel_job},
-        {"find", change_nothing},
+        {"set", set_priority},  {"pause", pause_job},     {"resume", resume_job},
+        {"cancel", cancel_job}, {"find", change_nothing},
     };
     for (size_t i = 0; i < GT_COUNT(changes); i++) {
         if (strcmp(op, changes[i].op) != 0) {

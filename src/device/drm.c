@@ -11,7 +11,8 @@
 
 #define MOST_CLIENTS 1024
 
-static bool read_number(const char *root, const struct gt_card *card, const char *name, gt_bytes *number)
+static bool read_number(const char *root, const struct gt_card *card, const char *name,
+                        gt_bytes *number)
 {
     char path[PATH_MAX];
     char text[32];
@@ -61,7 +62,8 @@ static struct client parse_client(char *text, const char *pci)
             client.on_card = strcmp(value, pci) == 0;
         } else if (gt_starts_with(line, "drm-client-id:")) {
             client.id = strtoull(value, NULL, 10);
-        } else if (gt_starts_with(line, "drm-resident-vram") || gt_starts_with(line, "drm-resident-local")) {
+        } else if (gt_starts_with(line, "drm-resident-vram") ||
+                   gt_starts_with(line, "drm-resident-local")) {
             client.resident += read_amount(value);
         } else if (gt_starts_with(line, "drm-memory-vram")) {
             client.legacy += read_amount(value);
@@ -102,7 +104,9 @@ static gt_bytes held_by(const char *process, const char *pci, struct seen *seen)
         if (readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target - 1) > 0 &&
             gt_starts_with(target, "/dev/dri/") && gt_read_file(path, text, sizeof text) > 0) {
             const struct client client = parse_client(text, pci);
-            held += client.on_card && is_new(seen, client.id) ? GT_MAX(client.resident, client.legacy) : 0;
+            held += client.on_card && is_new(seen, client.id)
+                        ? GT_MAX(client.resident, client.legacy)
+                        : 0;
         }
     }
     return held;
@@ -120,7 +124,8 @@ bool gt_fdinfo_sample(const char *root, const struct gt_card *card, gt_sample_si
     GT_AUTO_DIR DIR *processes = opendir(path);
     for (const struct dirent *entry; processes && (entry = readdir(processes));) {
         gt_format(path, sizeof path, "%s/proc/%s", root, entry->d_name);
-        const gt_bytes held = isdigit((unsigned char)*entry->d_name) ? held_by(path, card->pci, &seen) : 0;
+        const gt_bytes held =
+            isdigit((unsigned char)*entry->d_name) ? held_by(path, card->pci, &seen) : 0;
         if (held > 0) {
             sink((struct gt_memory_sample){GT_SAMPLE_PROCESS, card->position,
                                            (int32_t)strtol(entry->d_name, NULL, 10), held});

@@ -1,4 +1,5 @@
-/* NVIDIA's management library, loaded at run time so that nothing of NVIDIA's is needed to build. */
+/* NVIDIA's management library, loaded at run time so that nothing of NVIDIA's is needed to build.
+ */
 #include <dlfcn.h>
 #include <stddef.h>
 
@@ -44,7 +45,8 @@ static bool load(void)
         nvml.ready = library && LOAD(init, library, "nvmlInit_v2") &&
                      LOAD(nvml.by_uuid, library, "nvmlDeviceGetHandleByUUID") &&
                      LOAD(nvml.by_address, library, "nvmlDeviceGetHandleByPciBusId_v2") &&
-                     LOAD(nvml.memory, library, "nvmlDeviceGetMemoryInfo") && init() == NVML_SUCCESS;
+                     LOAD(nvml.memory, library, "nvmlDeviceGetMemoryInfo") &&
+                     init() == NVML_SUCCESS;
         if (nvml.ready) {
             LOAD(nvml.processes, library, "nvmlDeviceGetComputeRunningProcesses_v3");
         }

@@ -24,9 +24,8 @@ static int list_devices(void)
 {
     cl_icd_dispatch cl = {0};
     void *loader = dlopen("libOpenCL.so.1", RTLD_NOW);
-    if (!loader || !LOAD(cl, loader, clGetPlatformIDs) ||
-        !LOAD(cl, loader, clGetPlatformInfo) || !LOAD(cl, loader, clGetDeviceIDs) ||
-        !LOAD(cl, loader, clGetDeviceInfo)) {
+    if (!loader || !LOAD(cl, loader, clGetPlatformIDs) || !LOAD(cl, loader, clGetPlatformInfo) ||
+        !LOAD(cl, loader, clGetDeviceIDs) || !LOAD(cl, loader, clGetDeviceInfo)) {
         gt_warn("cannot load libOpenCL.so.1, so no device is known until a job uses one");
         return EXIT_FAILURE;
     }
