@@ -78,7 +78,12 @@ def test_a_job_that_does_not_fit_says_for_what_and_behind_whom(gputurn, driver, 
 
 def test_order_is_by_priority_and_then_age(gputurn, driver):
     runs = {"holder": submit(gputurn, "holder", "--gpu-mem 1G --priority urgent")}
-    for name, priority in (("last", "low"), ("second", "normal"), ("third", "normal"), ("first", "high")):
+    for name, priority in (
+        ("last", "low"),
+        ("second", "normal"),
+        ("third", "normal"),
+        ("first", "high"),
+    ):
         runs[name] = submit(gputurn, name, f"--gpu-mem 1G --priority {priority}", "queued")
     for name in ("holder", "first", "second", "third", "last"):
         wait_until(lambda: states(gputurn)[name] == "running", name)
@@ -131,7 +136,10 @@ def test_a_queued_job_can_be_interrupted_cancelled_and_paused(gputurn, driver):
     runs["a"].send_signal(signal.SIGUSR1)
     gputurn("cancel", "b")
     gputurn("pause", "c")
-    assert (runs["a"].wait(PATIENCE), runs["b"].wait(PATIENCE)) == (-signal.SIGUSR1, -signal.SIGTERM)
+    assert (runs["a"].wait(PATIENCE), runs["b"].wait(PATIENCE)) == (
+        -signal.SIGUSR1,
+        -signal.SIGTERM,
+    )
     finish(holder)
     wait_until(lambda: states(gputurn) == {"c": "queued"}, "only the paused job to be left")
     gputurn("resume", "c")
@@ -147,7 +155,9 @@ def test_a_limit_holds_across_the_daemons_death(gputurn, driver):
     os.kill(supervisor, signal.SIGSTOP)
     os.kill(gputurn.daemon_pid(), signal.SIGKILL)
     gputurn("run", "--class", "seal", "--wait", "300ms", "true", status=124)
-    wait_until(lambda: states(gputurn) == {"first": "running", "second": "queued"}, "the same queue")
+    wait_until(
+        lambda: states(gputurn) == {"first": "running", "second": "queued"}, "the same queue"
+    )
     os.kill(supervisor, signal.SIGCONT)
     finish(first)
     finish(second)
@@ -185,7 +195,10 @@ def test_sighup_reloads_the_file_and_keeps_the_old_one_if_the_new_is_wrong(gputu
     gputurn.await_job("second", state="running")
     status = gputurn.json("status")
     assert status["daemon"]["config_error"] is None
-    assert [status["devices"][0][key] for key in ("memory_total", "memory_usable")] == [800 * MIB, 700 * MIB]
+    assert [status["devices"][0][key] for key in ("memory_total", "memory_usable")] == [
+        800 * MIB,
+        700 * MIB,
+    ]
 
 
 def test_no_daemon_starts_on_a_wrong_file(gputurn):

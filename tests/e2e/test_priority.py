@@ -86,8 +86,14 @@ def test_the_log_says_who_held_the_device_and_survives_a_kill(gputurn):
         events = [each for each in gputurn.json("log", "bulk")["events"] if each["kind"] == kind]
         return max(events, key=lambda event: event["length"], default=None)
 
-    wait = wait_until(lambda: (wait := longest("held")) and wait["length"] > 0.05 and wait, "a wait")
-    assert (wait["pid"], wait["thread_name"], wait["kernel"]) == (bulk("pid"), "sealer", "bulk_proof")
+    wait = wait_until(
+        lambda: (wait := longest("held")) and wait["length"] > 0.05 and wait, "a wait"
+    )
+    assert (wait["pid"], wait["thread_name"], wait["kernel"]) == (
+        bulk("pid"),
+        "sealer",
+        "bulk_proof",
+    )
     assert (wait["holder_name"], wait["holder_pid"]) == ("urgent", urgent("pid"))
     assert (wait["holder_thread_name"], wait["holder_kernel"]) == ("prover", "block_proof")
     assert os.path.isdir(f"/proc/{wait['pid']}/task/{wait['thread']}")
@@ -105,7 +111,7 @@ def test_the_log_names_a_long_kernel_that_urgent_work_had_to_share_with(gputurn)
     wait_until(lambda: gputurn.job("bulk")["work"][0]["state"] == "running", "the long kernel")
     urgent("kernels 10 5")
     urgent("finish")
-    (drain, *_) = wait_until(
+    drain, *_ = wait_until(
         lambda: [each for each in gputurn.json("log")["events"] if each["kind"] == "drain"], "it"
     )
     assert (drain["name"], drain["holder_name"]) == ("urgent", "bulk")
@@ -169,7 +175,9 @@ def test_a_crowd_below_an_idle_urgent_job_takes_turns_and_all_finish(gputurn):
     for job in crowd:
         job("busy 1 100")
     wait_until(
-        lambda: any("its turn" in (job["waiting_for"] or "") for job in gputurn.json("status")["jobs"]),
+        lambda: any(
+            "its turn" in (job["waiting_for"] or "") for job in gputurn.json("status")["jobs"]
+        ),
         "somebody to wait for a place",
     )
     for job in crowd:
