@@ -19,4 +19,7 @@ struct gt_cost_key {
 };
 
 gt_nanos gt_cost_estimate(struct gt_cost_key key);
+
+/* The estimate for a command being queued. The more often it comes unmeasured, the higher. */
+gt_nanos gt_cost_of_next(struct gt_cost_key key);
 void gt_cost_learn(struct gt_cost_key key, gt_nanos measured);

@@ -54,7 +54,9 @@ void gt_pacer_notice(struct gt_stream *stream, gt_nanos now)
     gt_nanos due = GT_MIN(gt_claim_update(lane, &terms, &survey, now), survey.look_again);
     if (survey.next || pacer.idle_waiters > 0) {
         due = now;
-    } else if (stream->tail ? watched : lane->late_callbacks) {
+    } else if (lane->late_callbacks) {
+        due = GT_MIN(due, now + QUICKEST_POLL);
+    } else if (stream->tail && watched) {
         due = GT_MIN(due, now + TAIL_AGE);
     } else if (survey.gated) {
         due = GT_MIN(due, now + POLL_GRACE + terms.batch);
@@ -68,7 +70,7 @@ static gt_nanos poll_time(const struct gt_batch *batch, gt_nanos now)
     const gt_nanos start = gt_batch_start(batch);
     const gt_nanos cost = GT_MAX(gt_batch_cost(batch), 0);
     const gt_nanos first =
-        batch->lane->late_callbacks ? start + cost / 2 : start + cost + POLL_GRACE;
+        batch->lane->late_callbacks ? start + QUICKEST_POLL : start + cost + POLL_GRACE;
     return GT_MAX(batch->stream->poll_at, GT_MIN(first, now + ROUND));
 }
 
@@ -87,8 +89,8 @@ static bool poll_stream(struct gt_stream *stream, gt_nanos now, gt_nanos *due)
             *due = GT_MIN(*due, at);
             return false;
         }
-        const gt_nanos pause = (now - gt_batch_start(batch)) / 4;
-        stream->poll_at = now + GT_MIN(GT_MAX(pause, QUICKEST_POLL), ROUND);
+        const gt_nanos pause = GT_MAX((now - gt_batch_start(batch)) / 4, QUICKEST_POLL);
+        stream->poll_at = now + GT_MIN(pause, batch->lane->late_callbacks ? POLL_GRACE : ROUND);
         batch->users++;
         gt_client_unlock();
         const bool fired = stream->ops->has_fired(stream->queue, batch->signal);

@@ -201,7 +201,8 @@ static void add_command(struct gt_batch *batch, const struct gt_command *command
     }
 }
 
-static struct gt_batch *start_batch(struct gt_stream *stream, const struct gt_command *command)
+static struct gt_batch *start_batch(struct gt_stream *stream, const struct gt_command *command,
+                                    gt_nanos cost)
 {
     begin_switch(stream);
     seal(stream);
@@ -219,7 +220,7 @@ static struct gt_batch *start_batch(struct gt_stream *stream, const struct gt_co
         batch->fence = command->kind == GT_COMMAND_FENCE;
         /* Its companions might be what the program waits for before it meets the prerequisite. */
         batch->full = batch->fence || (blocked && stream->order == GT_UNORDERED);
-        add_command(batch, command, gt_cost_estimate(command->key));
+        add_command(batch, command, cost);
         if (batch->fence || gt_window_survey(stream->lane, &terms, now).next == batch) {
             gt_batch_open(batch, now);
         } else {
@@ -261,12 +262,12 @@ void gt_submit_begin(struct gt_stream *stream, const struct gt_command *command,
     if (stream->switching) {
         await_switch(stream);
     }
-    const gt_nanos cost = gt_cost_estimate(command->key);
+    const gt_nanos cost = command->kind == GT_COMMAND_WORK ? gt_cost_of_next(command->key) : 0;
     if (may_join(stream->tail, command, cost)) {
         submission->batch = stream->tail;
         add_command(stream->tail, command, cost);
     } else if (!stream->switching) {
-        submission->batch = start_batch(stream, command);
+        submission->batch = start_batch(stream, command, cost);
         submission->blocked = submission->batch && command->waits == GT_WAITS_UNMET;
     }
     const struct gt_batch *batch = submission->batch;

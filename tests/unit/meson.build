@@ -1,4 +1,5 @@
 unit_tests = {
+  'window': [client],
   'config': [config, os],
   'drm': [device_memory],
   'checks': [doctor],
