@@ -11,6 +11,8 @@ struct settings {
     bool late_allocation;
     bool cards;
     uint64_t callback_delay_ms;
+    uint64_t faulty_read;
+    const char *stall_file;
 };
 
 extern struct settings settings;
@@ -34,3 +36,4 @@ void start_kernel(cl_kernel kernel, cl_kernel original);
 void count_memory(cl_icd_dispatch *table);
 void allocate_late(cl_icd_dispatch *table);
 void delay_callbacks(cl_icd_dispatch *table);
+void spoil_read(cl_icd_dispatch *table);

@@ -10,6 +10,8 @@
  *                             device fails, as with NVIDIA's driver
  *   FINITE_CALLBACK_DELAY_MS  event callbacks come this late, from a thread of the driver's
  *   FINITE_CARDS              if 1, the devices are NVIDIA GPUs with UUIDs and PCI addresses
+ *   FINITE_FAULTY_READ        this non-blocking read of a buffer, counted from 1, fails
+ *   FINITE_STALL_FILE         instead of failing, it creates this file and waits for its removal
  *
  * A refusal is CL_MEM_OBJECT_ALLOCATION_FAILURE. Unless allocation is late, an object takes room on
  * every device of its context. Room comes back when PoCL frees the object, just before it calls
@@ -126,6 +128,8 @@ static void take_over_pocl(void)
     settings.late_allocation = number_from("FINITE_LATE_ALLOCATION", 0);
     settings.cards = number_from("FINITE_CARDS", 0);
     settings.callback_delay_ms = number_from("FINITE_CALLBACK_DELAY_MS", 0);
+    settings.faulty_read = number_from("FINITE_FAULTY_READ", 0);
+    settings.stall_file = getenv("FINITE_STALL_FILE");
 
     void *library = dlopen("libpocl.so.2", RTLD_NOW | RTLD_LOCAL);
     insist(library, "load PoCL");
@@ -145,6 +149,9 @@ static void take_over_pocl(void)
     }
     if (settings.callback_delay_ms) {
         delay_callbacks(table);
+    }
+    if (settings.faulty_read) {
+        spoil_read(table);
     }
 }
 

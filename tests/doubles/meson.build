@@ -4,6 +4,7 @@ double_sources = {
   'finite_driver': files(
     'finite_callbacks.c',
     'finite_driver.c',
+    'finite_faults.c',
     'finite_late.c',
     'finite_memory.c',
     'finite_tally.c',

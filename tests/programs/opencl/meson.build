@@ -20,3 +20,9 @@ executable(
   ),
   dependencies: opencl_program,
 )
+
+executable(
+  'tenant',
+  files('tenant.c', 'tenant_busy.c', 'tenant_counted.c', 'tenant_moved.c'),
+  dependencies: opencl_program,
+)
