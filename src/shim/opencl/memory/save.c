@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "client/host_memory.h"
+#include "client/ledger.h"
 #include "os/clock.h"
 #include "shim/opencl/memory/drain.h"
 #include "shim/opencl/memory/pause.h"
@@ -96,17 +97,42 @@ static size_t stage(const struct copy *copy, cl_mem staging, size_t offset, cl_e
     return status == CL_SUCCESS ? rows * row_bytes : 0;
 }
 
+static void CL_CALLBACK on_staging_freed(cl_mem staging GT_UNUSED, void *allocation)
+{
+    gt_client_lock();
+    gt_ledger_release(allocation);
+    gt_client_unlock();
+    free(allocation);
+}
+
+/* It is counted, or a neighbour would be granted its room while it is still there. */
+static void open_staging(struct gt_cl_reader *reader)
+{
+    const struct gt_cl_recipe recipe = {.maker = GT_CL_MAKE_BUFFER,
+                                        .driver = gt_cl_driver(reader->context),
+                                        .context = reader->context,
+                                        .flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR,
+                                        .size = STAGING_BYTES};
+    struct gt_allocation *allocation = calloc(1, sizeof *allocation);
+    if (!allocation) {
+        return;
+    }
+    gt_client_lock();
+    gt_ledger_count(reader->lane, allocation, STAGING_BYTES);
+    gt_client_unlock();
+    cl_int status = CL_SUCCESS;
+    reader->staging = gt_cl_recipe_make(&recipe, NULL, NULL, &status);
+    if (!reader->staging || recipe.driver->clSetMemObjectDestructorCallback(
+                                reader->staging, on_staging_freed, allocation) != CL_SUCCESS) {
+        on_staging_freed(NULL, allocation);
+    }
+}
+
 /* The host may not read the object, but the device may copy it to one that the host may read. */
 static bool read_through_staging(struct copy *copy, struct gt_cl_reader *reader, gt_nanos deadline)
 {
     if (!reader->staging) {
-        const struct gt_cl_recipe recipe = {.maker = GT_CL_MAKE_BUFFER,
-                                            .driver = copy->cl,
-                                            .context = reader->context,
-                                            .flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR,
-                                            .size = STAGING_BYTES};
-        cl_int status = CL_SUCCESS;
-        reader->staging = gt_cl_recipe_make(&recipe, NULL, NULL, &status);
+        open_staging(reader);
     }
     bool good = reader->staging != NULL;
     for (size_t offset = 0; good && offset < copy->layout.bytes;) {
