@@ -43,6 +43,7 @@ struct gt_batch {
     gt_nanos budget;
     gt_nanos estimate;
     gt_nanos ready_at; /* when it was both open and free of prerequisites */
+    gt_nanos queued_at;
     gt_nanos sealed_at;
     gt_nanos polled_done_at; /* when a poll found it finished, ahead of its callback */
     struct gt_lane *lane;

@@ -12,6 +12,7 @@
 #include "client/link.h"
 #include "client/pacer.h"
 #include "client/state.h"
+#include "os/clock.h"
 #include "os/thread.h"
 #include "wire/environment.h"
 
@@ -23,6 +24,12 @@ static _Thread_local struct gt_label this_thread;
 void gt_client_lock(void)
 {
     pthread_mutex_lock(&gt_client.lock);
+}
+
+bool gt_client_lock_at_exit(void)
+{
+    const struct timespec deadline = gt_timespec(gt_wall_time() + GT_SECOND);
+    return pthread_mutex_timedlock(&gt_client.lock, &deadline) == 0;
 }
 
 void gt_client_unlock(void)

@@ -31,5 +31,9 @@ struct gt_lane *gt_client_lane(const struct gt_device_info *device);
 void gt_client_lock(void);
 void gt_client_unlock(void);
 
+/* Gives up after a while: exit may be called from a signal handler, in a thread that has the lock.
+ */
+bool gt_client_lock_at_exit(void);
+
 /* Waits with the lock released, for a condition from gt_cond_init or until `deadline`. */
 void gt_client_wait(pthread_cond_t *condition, gt_nanos deadline);

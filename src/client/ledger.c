@@ -403,6 +403,8 @@ bool gt_ledger_retry(struct gt_allocation *allocation, struct gt_retry *retry)
         *retry = (struct gt_retry){.deadline = now + allocation->patience, .pause = GT_MILLISECOND};
     }
     if (now >= retry->deadline || !account_of(allocation)) {
+        allocation->patience =
+            0; /* waiting did not help, so the next refusal is passed on at once */
         return false;
     }
     if (allocation->unanswered && gt_link_trusted(now)) {

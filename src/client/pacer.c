@@ -205,7 +205,8 @@ static bool has_barriers(const struct gt_stream *stream)
 
 static bool is_blocked(const struct gt_stream *stream)
 {
-    return stream->blocked > 0;
+    /* What stands behind a fence is not counted as blocked. */
+    return stream->blocked > 0 || (stream->order == GT_UNORDERED && has_barriers(stream));
 }
 
 static void open_all(struct gt_stream *stream)
@@ -251,7 +252,9 @@ void gt_gate_failure_has_spread(void)
 /* The driver is about to be torn down, and exit handlers may still wait for queued work. */
 static void stop_at_exit(void)
 {
-    gt_client_lock();
+    if (!gt_client_lock_at_exit()) {
+        return;
+    }
     pacer.exiting = true;
     gt_streams_stand_down();
     gt_pacer_wake();
@@ -299,6 +302,17 @@ static enum gt_backlog backlog(const struct gt_lane *lane, gt_nanos now)
         return GT_BACKLOG_MOVING;
     }
     return survey.gated || survey.blocked ? GT_BACKLOG_STUCK : GT_BACKLOG_NONE;
+}
+
+bool gt_gate_has_work_from_before(const struct gt_lane *lane, gt_nanos time)
+{
+    GT_LIST_EACH (struct gt_stream, stream, &lane->streams, link) {
+        const struct gt_batch *oldest = GT_LIST_FIRST(struct gt_batch, &stream->batches, link);
+        if (oldest && oldest->queued_at <= time && oldest->unmet == 0 && !oldest->fence) {
+            return true;
+        }
+    }
+    return false;
 }
 
 enum gt_backlog gt_gate_await_idle(struct gt_lane *lane, gt_nanos deadline)

@@ -147,6 +147,9 @@ void gt_stream_close(struct gt_stream *stream)
         stream->ops->release(stream->queue);
         return;
     }
+    /* Some drivers wait for the queue in its last release, which the pacer must not be left with.
+     */
+    await_switch(stream);
     stream->closed = true;
     /* Otherwise the pacer is sealing the tail, and releases the queue when it has. */
     if (!stream->switching) {
@@ -216,6 +219,7 @@ static struct gt_batch *start_batch(struct gt_stream *stream, const struct gt_co
         stream->blocked += blocked;
         batch->unmet = blocked;
         batch->callbacks = blocked;
+        batch->queued_at = now;
         batch->budget = terms.batch;
         batch->fence = command->kind == GT_COMMAND_FENCE;
         /* Its companions might be what the program waits for before it meets the prerequisite. */
@@ -271,7 +275,7 @@ void gt_submit_begin(struct gt_stream *stream, const struct gt_command *command,
         submission->blocked = submission->batch && command->waits == GT_WAITS_UNMET;
     }
     const struct gt_batch *batch = submission->batch;
-    if (batch && stream->order == GT_UNORDERED && batch->state == GT_BATCH_GATED) {
+    if (batch && batch->stream->order == GT_UNORDERED && batch->state == GT_BATCH_GATED) {
         submission->barrier = batch->barrier;
     }
 }

@@ -40,15 +40,17 @@ static size_t patch_count;
 
 const cl_icd_dispatch *gt_cl_driver(const void *object)
 {
-    if (is_layer) {
-        return &below_layer.named;
-    }
-    for (size_t i = 1; object && i < patch_count; i++) {
+    for (size_t i = 0; object && i < patch_count; i++) {
         if (gt_cl_table_of(object) == &patches[i]->live->named) {
             return &patches[i]->original.named;
         }
     }
-    return &patches[0]->original.named;
+    return is_layer ? &below_layer.named : &patches[0]->original.named;
+}
+
+const cl_icd_dispatch *gt_cl_platform_driver(cl_platform_id platform)
+{
+    return is_layer ? &below_layer.named : gt_cl_driver(platform);
 }
 
 bool gt_cl_is_platform(cl_platform_id platform)
@@ -86,6 +88,9 @@ cl_platform_id gt_cl_default_platform(void)
 
 static bool start(void)
 {
+    if (gt_cl_hooks.clFinish) {
+        return true; /* by the other way in */
+    }
     if (!gt_client_start()) {
         return false;
     }
@@ -183,7 +188,8 @@ static bool patch_platform(cl_platform_id platform)
             return true;
         }
     }
-    struct patch *patch = patch_count < MOST_TABLES ? calloc(1, sizeof *patch) : NULL;
+    const bool has_room = patch_count < MOST_TABLES && live->named.clGetPlatformInfo;
+    struct patch *patch = has_room ? calloc(1, sizeof *patch) : NULL;
     if (!patch) {
         return false;
     }
@@ -263,22 +269,53 @@ GT_EXPORT cl_int CL_API_CALL clGetLayerInfo(cl_layer_info param_name, size_t par
     return CL_SUCCESS;
 }
 
+/* Going straight to a driver would skip any layer between this one and it. */
+static bool is_next_to_drivers(void)
+{
+    const char *layers = getenv("OPENCL_LAYERS");
+    const char *own = layers ? strstr(layers, GT_OPENCL_SHIM) : NULL;
+    return own && own < layers + strcspn(layers, ":");
+}
+
+/* A library with a loader of its own may only be handed objects, and then never loads layers. */
+static void patch_below_layer(void)
+{
+    cl_platform_id platforms[MOST_TABLES] = {0};
+    if (is_next_to_drivers()) {
+        below_layer.named.clGetPlatformIDs(MOST_TABLES, platforms, NULL);
+    }
+    for (size_t i = 0; i < MOST_TABLES && platforms[i]; i++) {
+        patch_platform(platforms[i]);
+    }
+    for (size_t i = 0; i < patch_count; i++) {
+        const cl_icd_dispatch *original = &patches[i]->original.named;
+        union table wanted = {.named = platforms[0] ? gt_cl_hooks : *original};
+        /* These go through the loader, which has its own say in them, and must not come back. */
+        wanted.named.clGetDeviceIDs = original->clGetDeviceIDs;
+        wanted.named.clCreateContextFromType = original->clCreateContextFromType;
+        wanted.named.clGetExtensionFunctionAddress = original->clGetExtensionFunctionAddress;
+        wanted.named.clGetExtensionFunctionAddressForPlatform =
+            original->clGetExtensionFunctionAddressForPlatform;
+        overwrite(patches[i], &wanted);
+    }
+    patch_count = platforms[0] ? patch_count : 0;
+}
+
 GT_EXPORT cl_int CL_API_CALL clInitLayer(cl_uint num_entries,
                                          const cl_icd_dispatch *target_dispatch,
                                          cl_uint *num_entries_ret,
                                          const cl_icd_dispatch **layer_dispatch_ret)
 {
-    /* A second loader in the process would send its calls to the first one's table. */
-    if (is_layer || !start()) {
-        return CL_INVALID_OPERATION;
-    }
-    /* A loader with both ways in has loaded its drivers by now. One way is enough. */
-    for (size_t i = 0; i < patch_count; i++) {
-        overwrite(patches[i], &patches[i]->original);
-    }
     const size_t length = GT_MIN(num_entries, ENTRIES);
-    memcpy(&below_layer, target_dispatch, length * sizeof(entry_point));
-    is_layer = true;
+    /* A second loader in the process has the same drivers below it as the first. */
+    if (!is_layer) {
+        if (!start()) {
+            return CL_INVALID_OPERATION;
+        }
+        memcpy(&below_layer, target_dispatch, length * sizeof(entry_point));
+        is_layer = true;
+        patch_below_layer();
+    }
     *num_entries_ret = (cl_uint)length;
     *layer_dispatch_ret = &gt_cl_hooks;
     return CL_SUCCESS;

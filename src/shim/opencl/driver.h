@@ -2,7 +2,8 @@
  * The shim's two ways in, and the driver behind each.
  *
  * Under a loader that has layers, the shim is a layer. Other loaders, NVIDIA's among them, load it
- * as one more driver; it then offers no platform, and puts its hooks into the real drivers' tables.
+ * as one more driver, which offers no platform. Either way it puts its hooks into the real drivers'
+ * tables, so that calls through any loader in the process reach them.
  */
 #pragma once
 
@@ -17,6 +18,9 @@ extern cl_icd_dispatch gt_cl_hooks;
 
 /* What lies below the shim for any OpenCL object. Never NULL, and never reads a NULL handle. */
 const cl_icd_dispatch *gt_cl_driver(const void *object);
+
+/* The same for listing devices, choosing them by type and fetching functions by name. */
+const cl_icd_dispatch *gt_cl_platform_driver(cl_platform_id platform);
 
 /* Every OpenCL object starts with a pointer to its driver's table, which loaders call through. */
 static inline const cl_icd_dispatch *gt_cl_table_of(const void *object)

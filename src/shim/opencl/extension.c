@@ -192,8 +192,9 @@ static void *wrap(cl_platform_id platform, const char *name, void *function)
 
 static void *CL_API_CALL look_up_on_platform(cl_platform_id platform, const char *name)
 {
-    return wrap(platform, name,
-                gt_cl_driver(platform)->clGetExtensionFunctionAddressForPlatform(platform, name));
+    return wrap(
+        platform, name,
+        gt_cl_platform_driver(platform)->clGetExtensionFunctionAddressForPlatform(platform, name));
 }
 
 static void *CL_API_CALL look_up_anywhere(const char *name)

@@ -14,8 +14,8 @@ static bool list_visible(cl_platform_id platform, cl_device_type type, struct se
 {
     cl_uint count = 0;
     visible->count = 0;
-    if (gt_cl_driver(platform)->clGetDeviceIDs(platform, type, GT_CL_MOST_DEVICES, visible->handles,
-                                               &count) != CL_SUCCESS) {
+    if (gt_cl_platform_driver(platform)->clGetDeviceIDs(platform, type, GT_CL_MOST_DEVICES,
+                                                        visible->handles, &count) != CL_SUCCESS) {
         return false;
     }
     count = GT_MIN(count, GT_CL_MOST_DEVICES);
@@ -47,7 +47,8 @@ static cl_int CL_API_CALL get_devices(cl_platform_id platform, cl_device_type ty
     struct selection visible;
     const bool well_formed = handles ? capacity > 0 : count != NULL;
     if (!well_formed || !select_devices(platform, type, &visible)) {
-        return gt_cl_driver(platform)->clGetDeviceIDs(platform, type, capacity, handles, count);
+        return gt_cl_platform_driver(platform)->clGetDeviceIDs(platform, type, capacity, handles,
+                                                               count);
     }
     if (handles) {
         memcpy(handles, visible.handles, GT_MIN(capacity, visible.count) * sizeof *handles);
@@ -75,7 +76,7 @@ create_context_from_type(const cl_context_properties *properties, cl_device_type
                          void *data, cl_int *error)
 {
     cl_platform_id platform = platform_in(properties);
-    const cl_icd_dispatch *cl = gt_cl_driver(platform);
+    const cl_icd_dispatch *cl = gt_cl_platform_driver(platform);
     struct selection visible;
     /* Loaders check a platform against their list here, and would follow a bad one elsewhere. */
     if ((platform && !gt_cl_is_platform(platform)) || !select_devices(platform, type, &visible)) {

@@ -280,6 +280,26 @@ static void profiling_not_asked_for(void)
     SHOW(list_size);
 }
 
+/* The launches do not name the event; only the barrier ties them to it. */
+static void user_event_error_behind_barrier(void)
+{
+    struct lane lane = first_lane(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    cl_event start = new_user_event(lane.rig.context);
+    cl_event events[200];
+    MUST(clEnqueueBarrierWithWaitList(lane.queue, 1, &start, &events[0]));
+    for (size_t i = 1; i < COUNT(events); i++) {
+        stir(&lane.stirrer, lane.queue, 0.1, NULL, &events[i]);
+    }
+    SHOW(clSetUserEventStatus(start, -42));
+    SHOW(event_status(events[COUNT(events) - 1]) < 0);
+    for (size_t i = 0; i < COUNT(events); i++) {
+        MUST(clReleaseEvent(events[i]));
+    }
+    struct lane healthy = new_lane(&lane.rig, 0);
+    pile_up(&healthy);
+    show_state(&healthy);
+}
+
 const struct legal_case event_cases[] = {
     {"user-event-set-late", user_event_set_late},
     {"user-event-from-thread", user_event_from_thread},
@@ -287,6 +307,7 @@ const struct legal_case event_cases[] = {
     {"user-event-error-deep", user_event_error_deep},
     {"user-event-error-across-queues", user_event_error_across_queues},
     {"user-event-error-unordered", user_event_error_unordered},
+    {"user-event-error-behind-barrier", user_event_error_behind_barrier},
     {"user-event-never-set", user_event_never_set},
     {"callback-enqueues", callback_enqueues},
     {"callback-joins-contexts", callback_joins_contexts},

@@ -11,6 +11,8 @@
 
 #include "legal.h"
 
+#include <CL/cl_icd.h>
+
 /* Some work, waited for. A kernel's first launch compiles it, which must be over before an exit
  * or a fork. */
 static struct lane used_lane(void)
@@ -238,10 +240,42 @@ static void signal_kept_for_sigwait(void)
     SHOW(sigismember(&signals, SIGTERM));
 }
 
+/* What a second loader in the process does with objects that it is handed: it has no layers. */
+static void calls_through_the_drivers_table(void)
+{
+    struct lane lane = used_lane();
+    const cl_icd_dispatch *driver = *(const cl_icd_dispatch **)lane.queue;
+    cl_uint word = 0;
+    SHOW(driver->clSetKernelArg(lane.stirrer.kernel, 0, sizeof(cl_mem), &lane.stirrer.state));
+    pile_up(&lane);
+    SHOW(driver->clEnqueueReadBuffer(lane.queue, lane.stirrer.state, CL_TRUE, 0, sizeof word, &word,
+                                     0, NULL, NULL));
+    SHOW(word);
+}
+
+static void exit_at_once(int number)
+{
+    exit(number == SIGALRM ? EXIT_SUCCESS : EXIT_FAILURE); /* NOLINT: unsafe, and very common */
+}
+
+/* The signal is all but sure to land inside an OpenCL call. */
+static void exit_in_signal_handler(void)
+{
+    const struct lane lane = used_lane();
+    fflush(stdout);
+    signal(SIGALRM, exit_at_once);
+    ualarm(20000, 0);
+    for (;;) {
+        clSetKernelArg(lane.stirrer.kernel, 0, sizeof(cl_mem), &lane.stirrer.state);
+    }
+}
+
 const struct legal_case process_cases[] = {
     {"plain", plain},
     {"exit-with-work-queued", exit_with_work_queued},
     {"finish-in-atexit", finish_in_atexit},
+    {"calls-through-the-drivers-table", calls_through_the_drivers_table},
+    {"exit-in-signal-handler", exit_in_signal_handler},
     {"fork-before-first-call", fork_before_first_call},
     {"fork-and-exec", fork_and_exec},
     {"fork-beside-launching-thread", fork_beside_launching_thread},

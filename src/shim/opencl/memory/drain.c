@@ -24,6 +24,7 @@ struct gt_cl_unordered {
     bool marking;        /* the evictor is using the handle */
     bool closed;         /* it stays listed until its last command has run */
     bool finished;
+    cl_event last; /* a marker behind that command */
 };
 
 static struct gt_list queues = {&queues, &queues};
@@ -52,16 +53,27 @@ static void CL_CALLBACK release_event(cl_event event, cl_int status GT_UNUSED, v
     gt_cl_driver(event)->clReleaseEvent(event);
 }
 
-static void CL_CALLBACK on_finished(cl_event event, cl_int status, void *data)
+/* With the lock, which it may release. */
+static void free_if_done(struct gt_cl_unordered *queue)
+{
+    if (queue->finished && !queue->marking) {
+        cl_event last = queue->last;
+        free(queue);
+        gt_client_unlock();
+        if (last) {
+            release_event(last, CL_COMPLETE, NULL);
+        }
+        gt_client_lock();
+    }
+}
+
+static void CL_CALLBACK on_finished(cl_event event GT_UNUSED, cl_int status GT_UNUSED, void *data)
 {
     struct gt_cl_unordered *queue = data;
-    release_event(event, status, NULL);
     gt_client_lock();
     queue->finished = true;
     gt_list_remove(&queue->link);
-    if (!queue->marking) {
-        free(queue);
-    }
+    free_if_done(queue);
     gt_client_unlock();
 }
 
@@ -90,8 +102,11 @@ void gt_cl_unordered_close(struct gt_cl_unordered *queue)
     const bool handed_over = queue->marking;
     gt_client_unlock();
     cl_event marker = mark(handle);
-    if (marker) {
-        cl->clSetEventCallback(marker, CL_COMPLETE, on_finished, queue);
+    gt_client_lock();
+    queue->last = marker;
+    gt_client_unlock();
+    if (!marker || cl->clSetEventCallback(marker, CL_COMPLETE, on_finished, queue) != CL_SUCCESS) {
+        on_finished(marker, CL_COMPLETE, queue);
     }
     if (!handed_over) {
         cl->clReleaseCommandQueue(handle);
@@ -173,9 +188,7 @@ static bool drain_queue(struct gt_cl_unordered *queue, gt_nanos deadline)
     queue->marking = false;
     queue->drained_in = fate == GT_CL_RAN ? gt_cl_epoch() : 0;
     const bool handed_over = queue->closed;
-    if (queue->finished) {
-        free(queue);
-    }
+    free_if_done(queue);
     if (handed_over) {
         gt_client_unlock();
         cl->clReleaseCommandQueue(handle);
@@ -184,13 +197,31 @@ static bool drain_queue(struct gt_cl_unordered *queue, gt_nanos deadline)
     return fate == GT_CL_RAN;
 }
 
+/* With the lock, which it releases. If its last marker has failed, no callback may come. */
+static bool drain_closed(struct gt_cl_unordered *queue, gt_nanos deadline)
+{
+    cl_event last = queue->last;
+    queue->marking = true;
+    gt_client_unlock();
+    const bool over = gt_cl_await(last, deadline) != GT_CL_PENDING;
+    gt_client_lock();
+    queue->marking = false;
+    if (over) {
+        gt_list_remove(&queue->link);
+    }
+    free_if_done(queue);
+    return over;
+}
+
 bool gt_cl_drain(struct gt_lane *lane)
 {
     bool drained = drain_gate(lane);
     const gt_nanos deadline = gt_now() + MARKER_PATIENCE;
     gt_client_lock();
     for (struct gt_cl_unordered *queue; drained && (queue = first_undrained(lane));) {
-        if (queue->closed) {
+        if (queue->last) {
+            drained = drain_closed(queue, deadline);
+        } else if (queue->closed) {
             gt_cl_objects_wait(gt_now() + SLOWEST_POLL);
             drained = gt_now() < deadline;
         } else {

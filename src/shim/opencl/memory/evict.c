@@ -258,7 +258,9 @@ static bool come_to_rest(struct eviction *eviction)
 /* The driver is about to be torn down. */
 static void stop_at_exit(void)
 {
-    gt_client_lock();
+    if (!gt_client_lock_at_exit()) {
+        return;
+    }
     evictor.exiting = true;
     gt_cl_pause_end();
     const gt_nanos deadline = gt_now() + EXIT_PATIENCE;

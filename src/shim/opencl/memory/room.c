@@ -1,5 +1,6 @@
 #include "shim/opencl/memory/room.h"
 
+#include "client/gate.h"
 #include "os/clock.h"
 
 /* For memory that the program has released, and that its last commands are about to let go of. */
@@ -8,6 +9,7 @@
 static enum gt_verdict charge(struct gt_lane *lane, struct gt_allocation *allocation,
                               gt_bytes bytes)
 {
+    gt_nanos began = GT_NEVER;
     gt_nanos deadline = GT_NEVER;
     for (;;) {
         const bool was_dying = gt_cl_stores_dying();
@@ -16,7 +18,12 @@ static enum gt_verdict charge(struct gt_lane *lane, struct gt_allocation *alloca
             return verdict;
         }
         const gt_nanos now = gt_now();
-        deadline = GT_MIN(deadline, now + DEFERRED_FREE_PATIENCE);
+        began = GT_MIN(began, now);
+        /* It may have piled up only because the job is held, so the queue gets all the time it
+         * takes. */
+        if (began == now || gt_gate_has_work_from_before(lane, began)) {
+            deadline = now + DEFERRED_FREE_PATIENCE;
+        }
         if (now >= deadline) {
             return verdict;
         }

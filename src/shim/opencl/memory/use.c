@@ -10,6 +10,9 @@
 /* After this the renewing thread is taken to have been lost in a fork. */
 #define RENEWAL_PATIENCE (10 * GT_SECOND)
 
+/* Drivers give the other codes for too many registers as well, which tuners provoke on purpose. */
+#define AMBIGUOUS_ERROR_PATIENCE (2 * GT_SECOND)
+
 static unsigned under_way;
 
 unsigned gt_cl_uses_under_way(void)
@@ -240,6 +243,9 @@ bool gt_cl_use_retry(struct gt_cl_use *use, cl_int status)
     forget_objects(use);
     if (uncharged || !suspect) {
         return uncharged;
+    }
+    if (status != CL_MEM_OBJECT_ALLOCATION_FAILURE) {
+        most_patient->patience = GT_MIN(most_patient->patience, AMBIGUOUS_ERROR_PATIENCE);
     }
     suspect->holds++;
     const bool again = gt_ledger_retry(most_patient, &use->retry);
