@@ -95,6 +95,13 @@ const char *gt_valid_utf8(char *out, size_t size, const char *text)
     return rewrite(out, size, text, false);
 }
 
+void gt_lower(char *text)
+{
+    for (; *text; text++) {
+        *text = (char)(*text >= 'A' && *text <= 'Z' ? *text - 'A' + 'a' : *text);
+    }
+}
+
 bool gt_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

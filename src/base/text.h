@@ -22,6 +22,9 @@ const char *gt_valid_utf8(char *out, size_t size, const char *text);
 /* The most room that gt_escape or gt_valid_utf8 can need for a text of this length. */
 #define GT_ESCAPED_SIZE(length) (4 * (length) + 1)
 
+/* In place, ASCII only. */
+void gt_lower(char *text);
+
 bool gt_starts_with(const char *text, const char *prefix);
 bool gt_ends_with(const char *text, const char *suffix);
 

@@ -206,6 +206,9 @@ int gt_command_status(int argc, char *argv[])
         gt_print_line("\nThe old configuration is in force: %s",
                       gt_json_string(daemon, "config_error", ""));
     }
+    if (gt_json_has(daemon, "config_warning")) {
+        gt_print_line("\n%s", gt_json_string(daemon, "config_warning", ""));
+    }
     if (gt_json_has(daemon, "probe_error")) {
         gt_print_line("\nDevices may be missing: %s", gt_json_string(daemon, "probe_error", ""));
     }

@@ -1,6 +1,5 @@
 #include "config/config.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <ini.h>
@@ -84,9 +83,8 @@ static bool add_class(struct gt_config *config, const char *name, struct gt_erro
     config->classes = classes;
     struct gt_class_config *added = &classes[config->class_count++];
     *added = (struct gt_class_config){0};
-    for (size_t i = 0; name[i]; i++) {
-        added->name[i] = (char)tolower((unsigned char)name[i]);
-    }
+    gt_copy(added->name, sizeof added->name, name);
+    gt_lower(added->name);
     return true;
 }
 
@@ -310,14 +308,20 @@ const struct gt_class_config *gt_config_class_matching(const struct gt_config *c
     return NULL;
 }
 
+bool gt_config_device_matches(const struct gt_device_config *section, const char *id,
+                              const char *pci)
+{
+    return fnmatch(section->pattern, id, FNM_CASEFOLD) == 0 ||
+           strcasecmp(section->pattern, pci) == 0;
+}
+
 struct gt_device_config gt_config_device(const struct gt_config *config, const char *id,
                                          const char *pci)
 {
     struct gt_device_config merged = {0};
     for (size_t i = 0; i < config->device_count; i++) {
         const struct gt_device_config *section = &config->devices[i];
-        if (fnmatch(section->pattern, id, FNM_CASEFOLD) == 0 ||
-            strcasecmp(section->pattern, pci) == 0) {
+        if (gt_config_device_matches(section, id, pci)) {
             merged.memory = section->memory ? section->memory : merged.memory;
             merged.reserve = section->reserve ? section->reserve : merged.reserve;
             merged.idle_grace = section->idle_grace ? section->idle_grace : merged.idle_grace;

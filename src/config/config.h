@@ -47,6 +47,9 @@ const struct gt_class_config *gt_config_class_named(const struct gt_config *conf
 const struct gt_class_config *gt_config_class_matching(const struct gt_config *config,
                                                        const char *command);
 
+bool gt_config_device_matches(const struct gt_device_config *section, const char *id,
+                              const char *pci);
+
 /* What all sections that match the device say, the later ones winning. */
 struct gt_device_config gt_config_device(const struct gt_config *config, const char *id,
                                          const char *pci);

@@ -61,7 +61,7 @@ static void cut_comment(char *text)
         if (quote && *at == ';') {
             *at = QUOTED_SEMICOLON;
         } else if (quote) {
-            quote = *at == quote ? '\0' : quote;
+            quote = (char)(*at == quote ? '\0' : quote);
         } else if ((*at == '"' || *at == '\'') && starts_word && strchr(at + 1, *at)) {
             quote = *at;
         } else if ((*at == '#' || *at == ';') && (starts_word || strchr("\"'", at[-1]))) {

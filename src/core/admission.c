@@ -1,17 +1,44 @@
 /* Whether a queued job starts now, and on which devices. */
 #include "core/round.h"
 
-/* What a job was started inside lends it its CPUs, RAM and class slot, or it could wait for ever.
+/* The jobs around one lend it what they have, once, or it could wait for ever for its own parent.
  */
-struct gt_needs gt_job_own_needs(const struct gt_job *job)
+struct gt_share gt_admission_borrow(struct gt_job *job, bool for_real)
 {
-    struct gt_needs needs = job->needs;
-    for (const struct gt_job *outer = job->parent; outer; outer = outer->parent) {
-        needs.cpus -= GT_MIN(needs.cpus, outer->needs.cpus);
-        needs.ram -= GT_MIN(needs.ram, outer->needs.ram);
-        needs.class_ = outer->needs.class_ == needs.class_ ? NULL : needs.class_;
+    struct gt_share own = {job->needs.cpus, job->needs.ram, job->needs.class_ != NULL};
+    for (struct gt_job *outer = job->parent; outer; outer = outer->parent) {
+        const struct gt_share loan = {
+            GT_MIN(own.cpus, outer->needs.cpus - outer->lent.cpus),
+            GT_MIN(own.ram, outer->needs.ram - outer->lent.ram),
+            own.slot && outer->needs.class_ == job->needs.class_ && !outer->lent.slot,
+        };
+        own = (struct gt_share){own.cpus - loan.cpus, own.ram - loan.ram, own.slot && !loan.slot};
+        if (for_real) {
+            outer->lent =
+                (struct gt_share){outer->lent.cpus + loan.cpus, outer->lent.ram + loan.ram,
+                                  outer->lent.slot || loan.slot};
+        }
     }
-    return needs;
+    return own;
+}
+
+/* If all that hold something wait for jobs inside them, one of those must start without it. */
+static struct gt_share must_find(const struct gt_stock *stock, struct gt_job *job)
+{
+    struct gt_share own = gt_admission_borrow(job, false);
+    if (job->parent) {
+        own.cpus = stock->cpus_moving ? own.cpus : 0;
+        own.ram = stock->ram_moving ? own.ram : 0;
+        own.slot = own.slot && job->needs.class_->moving;
+    }
+    return own;
+}
+
+int64_t gt_admission_wanted(const struct gt_device *device, const struct gt_job *job)
+{
+    const bool only_residents = device->outside <= device->capacity / GT_RESIDENTS_SHARE;
+    return (int64_t)GT_MIN(job->needs.gpu_memory,
+                           device->capacity - (only_residents ? device->outside : 0));
 }
 
 /*
@@ -22,7 +49,7 @@ static int64_t admission_cost(struct gt_round *round, const struct gt_job *job,
                               gt_device_index index)
 {
     const struct gt_device *device = &round->policy->devices[index];
-    const int64_t wanted = (int64_t)job->needs.gpu_memory;
+    const int64_t wanted = gt_admission_wanted(device, job);
     const int64_t free = GT_MAX(round->stock.free.memory[index], 0);
     if (!job->needs.learned || wanted <= free) {
         return wanted;
@@ -99,7 +126,7 @@ static void queue(struct gt_round *round, struct gt_job *job, enum gt_obstacle o
     }
 }
 
-static void earmark(struct gt_round *round, struct gt_job *job, const struct gt_needs *needs,
+static void earmark(struct gt_round *round, struct gt_job *job, const struct gt_share *needs,
                     gt_device_set devices)
 {
     struct gt_pool *earmarks = gt_room_earmarks(round, job, &job->wait);
@@ -129,13 +156,14 @@ static void admit(struct gt_round *round, struct gt_job *job, gt_device_set devi
 void gt_admission_decide(struct gt_round *round, struct gt_job *job)
 {
     struct gt_stock *stock = &round->stock;
-    const struct gt_needs needs = gt_job_own_needs(job);
+    const struct gt_share needs = must_find(stock, job);
+    const struct gt_class *class_ = job->needs.class_;
     if (job->paused) {
         queue(round, job, GT_OBSTACLE_PAUSE, NULL);
         return;
     }
-    if (needs.class_ && needs.class_->max > 0 && needs.class_->running >= needs.class_->max) {
-        queue(round, job, GT_OBSTACLE_CLASS, needs.class_->oldest);
+    if (needs.slot && class_->max > 0 && class_->running >= class_->max) {
+        queue(round, job, GT_OBSTACLE_CLASS, class_->oldest);
         return;
     }
     const int64_t heed = job->parent ? 0 : 1; /* the job around it is what the others wait for */
@@ -160,7 +188,7 @@ void gt_admission_decide(struct gt_round *round, struct gt_job *job)
     } else if (memory == GT_FIT_NO_ROOM) {
         queue(round, job, GT_OBSTACLE_GPU_MEMORY, stock->most_memory[job->wait.device]);
         stock->short_devices |= job->needs.allowed;
-        if (GT_MIN(cpus, ram) >= GT_FIT_PASSING && !needs.learned) {
+        if (GT_MIN(cpus, ram) >= GT_FIT_PASSING && !job->needs.learned) {
             gt_room_note_shortage(round, job, NULL);
         }
     } else {

@@ -19,8 +19,8 @@ enum cause {
 struct need {
     struct gt_job *job;
     const struct gt_seat *seat; /* NULL for a job that waits to be admitted */
-    gt_device_index device;
     int64_t deficit;
+    gt_device_index device;
     enum cause cause;
 };
 
@@ -190,8 +190,9 @@ static struct need need_of(const struct gt_round *round, const struct gt_request
                            enum cause cause)
 {
     const struct gt_seat *seat = request->seat;
-    return (struct need){seat->job, seat, seat->device,
-                         gt_grant_cost(request) - round->stock.free.memory[seat->device], cause};
+    return (struct need){seat->job, seat,
+                         gt_grant_cost(request) - round->stock.free.memory[seat->device],
+                         seat->device, cause};
 }
 
 static bool can_make_room(struct gt_round *round, const struct need *need)
@@ -207,8 +208,9 @@ static void make_room_to_admit(struct gt_round *round, struct gt_job *job, gt_de
     unsigned missing = job->needs.gpus;
     for (gt_device_set rest = among; rest && missing > 0; rest &= rest - 1) {
         const gt_device_index device = gt_first_device(rest);
-        const int64_t deficit = (int64_t)job->needs.gpu_memory - round->stock.free.memory[device];
-        const struct need need = {job, NULL, device, deficit, CAUSE_RANK};
+        const int64_t deficit = gt_admission_wanted(&round->policy->devices[device], job) -
+                                round->stock.free.memory[device];
+        const struct need need = {job, NULL, deficit, device, CAUSE_RANK};
         if (deficit <= 0 || gt_eviction_beneficiary(round, device) == job) {
             missing--;
         } else if (can_make_room(round, &need)) {

@@ -102,14 +102,23 @@ static struct gt_job *largest_neighbour(const struct gt_round *round, const stru
     return largest;
 }
 
-static bool exceeds_cap(const struct gt_request *request)
+/* A cap covers the jobs inside its job too. */
+static bool exceeds_cap(const struct gt_device *device, const struct gt_request *request)
 {
-    const struct gt_seat *seat = request->seat;
-    gt_bytes total = request->bytes;
-    GT_LIST_EACH (struct gt_seat, sibling, &seat->job->seats, job_link) {
-        total += sibling->device == seat->device ? sibling->held + sibling->away : 0;
+    for (const struct gt_job *job = request->seat->job; job; job = job->parent) {
+        if (job->needs.cap == 0) {
+            continue;
+        }
+        gt_bytes total = request->bytes;
+        GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+            total +=
+                seat->job == job || gt_job_is_within(seat->job, job) ? seat->held + seat->away : 0;
+        }
+        if (total > job->needs.cap) {
+            return true;
+        }
     }
-    return seat->job->needs.cap > 0 && total > seat->job->needs.cap;
+    return false;
 }
 
 /* Refusals wait for slack to come back, so that they are never a neighbour's fault. */
@@ -175,7 +184,7 @@ void gt_grant_decide(struct gt_round *round, struct gt_request *request)
         refuse_once_sure(round, request, GT_VERDICT_OVER_DEVICE);
         return;
     }
-    if (request->bytes > 0 && exceeds_cap(request)) {
+    if (request->bytes > 0 && exceeds_cap(device, request)) {
         refuse_once_sure(round, request, GT_VERDICT_OVER_CAP);
         return;
     }

@@ -37,6 +37,7 @@ struct gt_class {
     unsigned max; /* the caller's; 0 for no limit */
     unsigned running;
     struct gt_job *oldest; /* of those running */
+    bool moving;           /* one of them waits for no job inside it */
 };
 
 struct gt_needs {
@@ -71,6 +72,13 @@ struct gt_wait {
     bool announced;
 };
 
+/* Of a job's CPUs, RAM and class slot. */
+struct gt_share {
+    unsigned cpus;
+    gt_bytes ram;
+    bool slot;
+};
+
 struct gt_job {
     /* The caller's. */
     uint64_t id; /* lower is older */
@@ -80,13 +88,18 @@ struct gt_job {
     struct gt_job *parent; /* the job that it was started in */
 
     struct gt_list link;
-    struct gt_job *next_victim; /* within one round */
     struct gt_list seats;
     bool admitted;
     gt_device_set devices;  /* chosen for it */
     gt_device_set reserved; /* where needs.gpu_memory is still set aside */
     gt_nanos grew_at;
     struct gt_wait wait;
+
+    /* Worked out in each round. */
+    struct gt_share charged; /* to the machine: what the jobs around it could not lend */
+    struct gt_share lent;
+    bool awaits_inner; /* a job inside it is queued */
+    struct gt_job *next_victim;
 };
 
 /* One process on one device. */
@@ -214,9 +227,6 @@ gt_nanos gt_policy_decide(struct gt_policy *policy, gt_nanos now);
 /* What a job's processes hold on a device, and that or its reservation, whichever is more. */
 gt_bytes gt_job_held(const struct gt_job *job, gt_device_index device);
 gt_bytes gt_job_footprint(const struct gt_job *job, gt_device_index device);
-
-/* Its needs, less what the jobs that it was started inside lend it. */
-struct gt_needs gt_job_own_needs(const struct gt_job *job);
 
 /* The first of its allocations that waits, or NULL. */
 struct gt_request *gt_job_request(const struct gt_job *job);

@@ -10,7 +10,10 @@
 void gt_room_count(struct gt_round *round, struct gt_job *job)
 {
     struct gt_stock *stock = &round->stock;
-    const struct gt_needs needs = gt_job_own_needs(job);
+    const struct gt_share needs = job->charged = gt_admission_borrow(job, true);
+    struct gt_class *class_ = job->needs.class_;
+    stock->cpus_moving = stock->cpus_moving || (job->needs.cpus > 0 && !job->awaits_inner);
+    stock->ram_moving = stock->ram_moving || (job->needs.ram > 0 && !job->awaits_inner);
     stock->free.cpus -= needs.cpus;
     stock->free.ram -= (int64_t)needs.ram;
     if (needs.cpus > (stock->most_cpus ? stock->most_cpus->needs.cpus : 0)) {
@@ -19,8 +22,9 @@ void gt_room_count(struct gt_round *round, struct gt_job *job)
     if (needs.ram > (stock->most_ram ? stock->most_ram->needs.ram : 0)) {
         stock->most_ram = job;
     }
-    if (needs.class_ && needs.class_->running++ == 0) {
-        needs.class_->oldest = job;
+    if (class_) {
+        class_->oldest = needs.slot && class_->running++ == 0 ? job : class_->oldest;
+        class_->moving = class_->moving || !job->awaits_inner;
     }
     gt_device_set seated = 0;
     GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
@@ -60,7 +64,14 @@ static void take_stock(struct gt_round *round)
     }
     GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
         if (job->needs.class_) {
-            job->needs.class_->running = 0;
+            *job->needs.class_ = (struct gt_class){.max = job->needs.class_->max};
+        }
+        job->charged = job->lent = (struct gt_share){0};
+        job->awaits_inner = false;
+    }
+    GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
+        for (struct gt_job *outer = job->parent; outer && !job->admitted; outer = outer->parent) {
+            outer->awaits_inner = true;
         }
     }
     GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
@@ -159,12 +170,15 @@ void gt_room_note_pass(struct gt_round *round, const struct gt_job *passer)
 void gt_room_note_shortage(struct gt_round *round, struct gt_job *job, struct gt_request *request)
 {
     struct gt_stock *stock = &round->stock;
-    if (stock->shortage_count == GT_COUNT(stock->shortages)) {
-        return;
-    }
     gt_device_set devices = request ? GT_DEVICE_BIT(request->seat->device) : job->needs.allowed;
-    for (gt_device_index i = 0; i < round->policy->device_count && !must_go_on(job); i++) {
-        devices &= stock->firm.memory[i] > 0 ? ~GT_DEVICE_BIT(i) : devices;
+    for (gt_device_set rest = devices; rest; rest &= rest - 1) {
+        const gt_device_index device = gt_first_device(rest);
+        if (stock->shortages_on[device] == GT_SHORTAGES_EACH ||
+            (stock->firm.memory[device] > 0 && !must_go_on(job))) {
+            devices &= ~GT_DEVICE_BIT(device);
+        } else {
+            stock->shortages_on[device]++;
+        }
     }
     if (devices) {
         stock->shortages[stock->shortage_count++] = (struct gt_shortage){job, request, devices};

@@ -10,6 +10,9 @@ struct gt_pool {
     int64_t memory[GT_MAX_DEVICES];
 };
 
+/* For each device, only the first few that wait have the right to evict. */
+#define GT_SHORTAGES_EACH 4
+
 /* A job or an allocation that only a lack of device memory keeps waiting. */
 struct gt_shortage {
     struct gt_job *job;
@@ -24,6 +27,8 @@ struct gt_stock {
     unsigned load[GT_MAX_DEVICES];                         /* jobs on each */
     gt_device_set
         reserved_unseated; /* by a job that has yet to turn up there, and waits for nothing */
+    bool cpus_moving;      /* as in struct gt_class */
+    bool ram_moving;
     struct gt_job *most_cpus;
     struct gt_job *most_ram;
     struct gt_job *most_memory[GT_MAX_DEVICES];
@@ -33,7 +38,8 @@ struct gt_stock {
     struct gt_job *first_firm;
     struct gt_job *first_waiting;
 
-    struct gt_shortage shortages[4]; /* the first in order; later ones have no right to evict */
+    struct gt_shortage shortages[GT_SHORTAGES_EACH * GT_MAX_DEVICES];
+    unsigned shortages_on[GT_MAX_DEVICES];
     unsigned shortage_count;
     gt_device_set short_devices;
     struct gt_job *first_victim; /* the running jobs, lowest and youngest first */
@@ -74,7 +80,7 @@ static inline gt_device_index gt_first_device(gt_device_set set)
 bool gt_job_is_within(const struct gt_job *job, const struct gt_job *ancestor);
 
 /* turns.c */
-void gt_turns_decide(struct gt_round *round, gt_device_index device);
+void gt_turns_decide(struct gt_round *round, gt_device_index index);
 void gt_turns_release(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now);
 
 /* room.c */
@@ -98,6 +104,12 @@ void gt_room_note_shortage(struct gt_round *round, struct gt_job *job, struct gt
 /* admission.c */
 void gt_admission_decide(struct gt_round *round, struct gt_job *job);
 
+/* Returns what it must still take from the machine. */
+struct gt_share gt_admission_borrow(struct gt_job *job, bool for_real);
+
+/* Its reservation, short of what a desktop or the driver will never give up. */
+int64_t gt_admission_wanted(const struct gt_device *device, const struct gt_job *job);
+
 /* grants.c */
 void gt_grant_decide(struct gt_round *round, struct gt_request *request);
 void gt_grant_refuse(struct gt_round *round, struct gt_request *request, enum gt_verdict verdict);
@@ -106,7 +118,7 @@ void gt_grant_refuse(struct gt_round *round, struct gt_request *request, enum gt
 int64_t gt_grant_cost(const struct gt_request *request);
 
 /* Whether seats have yet to give back memory that they were granted and do not use. */
-bool gt_slack_is_due(struct gt_round *round, gt_device_index device);
+bool gt_slack_is_due(struct gt_round *round, gt_device_index index);
 
 /* eviction.c */
 void gt_eviction_decide(struct gt_round *round);

@@ -124,7 +124,7 @@ static bool needs_place(struct gt_round *round, const struct gt_seat *seat,
                         const struct company *company)
 {
     return seat->job->priority < company->highest && !seat->job->paused && wants(round, seat) &&
-           seat->job->priority == company->claimant->job->priority &&
+           company->claimant && seat->job->priority == company->claimant->job->priority &&
            seat->evicting_since == GT_NEVER;
 }
 

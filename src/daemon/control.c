@@ -13,11 +13,6 @@
 #include "daemon/status.h"
 #include "daemon/supervisor.h"
 
-static void reply_error(struct peer *peer, const struct gt_error *error)
-{
-    gt_peer_send_json(peer, json_pack("{so}", "error", gt_json_text(error->text)));
-}
-
 static bool set_priority(struct job *job, const json_t *message, struct gt_error *error)
 {
     enum gt_priority priority = GT_PRIORITY_NORMAL;
@@ -101,7 +96,7 @@ static bool handle_for_job(struct peer *peer, const char *op, const json_t *mess
             gt_decide_now(peer->daemon); /* so that it holds once the command has returned */
             gt_peer_send_json(peer, json_pack("{sI}", "id", (json_int_t)job->core.id));
         } else {
-            reply_error(peer, &error);
+            gt_peer_send_error(peer, &error);
         }
         return true;
     }
@@ -150,7 +145,7 @@ static void carry_out(struct peer *peer, const char *op, const json_t *message)
                 "the daemon (gputurn " GT_VERSION ") does not know the request '%s'; "
                 "run 'gputurn stop', so that the next command starts a newer one",
                 op);
-        reply_error(peer, &error);
+        gt_peer_send_error(peer, &error);
     }
 }
 

@@ -19,6 +19,7 @@
 #include "daemon/process.h"
 #include "daemon/profiles.h"
 #include "daemon/roster.h"
+#include "daemon/settings.h"
 #include "daemon/socket.h"
 
 void *gt_must(void *allocated)
@@ -30,28 +31,11 @@ void *gt_must(void *allocated)
     return allocated;
 }
 
-static void reload(struct daemon *daemon)
-{
-    struct gt_config config;
-    if (!gt_config_read(daemon->instance->config.text, &config, &daemon->config_error)) {
-        gt_warn("keeping the old configuration: %s", daemon->config_error.text);
-        gt_event_daemon(daemon, "config-refused", daemon->config_error.text);
-        return;
-    }
-    *daemon->config_error.text = '\0';
-    gt_config_free(&daemon->config);
-    daemon->config = config;
-    gt_devices_configure(daemon);
-    gt_job_refresh_classes(daemon);
-    gt_event_daemon(daemon, "config-reloaded", daemon->instance->config.text);
-    gt_decide_soon(daemon);
-}
-
 static void on_signal(evutil_socket_t number, short what GT_UNUSED, void *context)
 {
     struct daemon *daemon = context;
     if (number == SIGHUP) {
-        reload(daemon);
+        gt_settings_reload(daemon);
     } else {
         event_base_loopbreak(daemon->loop);
     }
@@ -165,7 +149,11 @@ static void serve(struct daemon *daemon, int listening, int progress,
     take_over(daemon);
     event_base_dispatch(loop);
 
-    unlink(daemon->instance->socket.text);
+    /* If its folder was removed and made again, the socket there is another daemon's. */
+    struct stat lock;
+    if (fstat(daemon->lock_fd, &lock) == 0 && lock.st_nlink > 0) {
+        unlink(daemon->instance->socket.text);
+    }
     gt_listener_stop(listener);
     let_go(daemon);
     for (size_t i = 0; i < GT_COUNT(events); i++) {
@@ -206,7 +194,7 @@ bool gt_daemon_run(const struct gt_instance *instance, const struct gt_daemon_op
     daemon->lock_fd = lock;
     GT_AUTO_CLOSE int progress = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     int listening = -1;
-    if (gt_config_read(instance->config.text, &daemon->config, error)) {
+    if (gt_settings_load(daemon, error)) {
         open_history(daemon, progress); /* first, since a slow disk must not look like a stall */
         listening = gt_listen_on_instance(instance, error);
     }

@@ -1,6 +1,5 @@
 #include "daemon/job.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -105,9 +104,7 @@ void gt_job_set_class(struct job *job, const char *name)
     if (!found) {
         found = gt_must(calloc(1, sizeof *found));
         gt_copy(found->name, sizeof found->name, name);
-        for (char *at = found->name; *at; at++) {
-            *at = (char)tolower((unsigned char)*at);
-        }
+        gt_lower(found->name);
         configure_class(daemon, found);
         gt_list_append(&daemon->classes, &found->link);
     }
@@ -155,6 +152,8 @@ void gt_job_take_as_running(struct job *job)
     if (!job->core.admitted) {
         job->core.admitted = true;
         job->core.wait = (struct gt_wait){0};
+        json_decref(job->caps); /* it was never placed */
+        job->caps = NULL;
         gt_event_note(job, "unarbitrated", "it started while the daemon did not answer");
     }
     if (!gt_json_has(job->record, "started")) {

@@ -19,6 +19,7 @@ daemon = declare_dependency(
       'profiles.c',
       'roster.c',
       'seat.c',
+      'settings.c',
       'socket.c',
       'status.c',
       'supervisor.c',

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "daemon/devices.h"
+#include "daemon/peer.h"
+#include "daemon/prober.h"
 #include "daemon/profiles.h"
 #include "daemon/visibility.h"
 
@@ -95,6 +97,12 @@ static bool fit_to_devices(const struct daemon *daemon, const struct gt_visibili
 {
     struct gt_needs *needs = &plan->needs;
     const unsigned available = count_of(needs->allowed);
+    if (daemon->policy.device_count == 0) {
+        const char *trouble = gt_prober_error(daemon);
+        return gt_fail(error,
+                       "%s; once clinfo lists one, run 'gputurn stop' so that gputurn looks again",
+                       trouble ? trouble : "no OpenCL device was found");
+    }
     if (available < needs->gpus || available == 0) {
         return gt_fail(error,
                        "it needs %u device%s, and it may use %u of the %u here; see "
@@ -165,14 +173,51 @@ static bool plan_devices(const struct daemon *daemon, const json_t *submission,
     return true;
 }
 
+static bool fits_host(const struct gt_policy *policy, const struct gt_needs *needs,
+                      struct gt_error *error)
+{
+    if (needs->cpus > policy->cpus) {
+        return gt_fail(error, "it needs %u CPUs, and this machine has %u. Lower --cpus",
+                       needs->cpus, policy->cpus);
+    }
+    return needs->ram <= policy->ram ||
+           gt_fail(error, "it needs %s of RAM, and this machine has %s. Lower --ram",
+                   gt_size_text(needs->ram).text, gt_size_text(policy->ram).text);
+}
+
+static bool fits_devices(const struct gt_policy *policy, const struct gt_needs *needs,
+                         struct gt_error *error)
+{
+    unsigned large_enough = 0;
+    for (gt_device_index i = 0; i < policy->device_count; i++) {
+        large_enough +=
+            (needs->allowed & GT_DEVICE_BIT(i)) && policy->devices[i].capacity >= needs->gpu_memory;
+    }
+    return needs->learned || large_enough >= needs->gpus ||
+           gt_fail(error, "too few devices have the %s that it needs. Lower --gpu-mem",
+                   gt_size_text(needs->gpu_memory).text);
+}
+
+void gt_plan_recheck(const struct job *job)
+{
+    const struct gt_policy *policy = &job->daemon->policy;
+    const struct gt_needs *needs = &job->core.needs;
+    struct gt_error error;
+    if (!job->core.admitted &&
+        !(fits_host(policy, needs, &error) && fits_devices(policy, needs, &error))) {
+        gt_fail_within(&error, "with the new configuration this job can never start");
+        gt_peer_send_error(job->supervisor, &error);
+    }
+}
+
 bool gt_plan_job(const struct daemon *daemon, const json_t *submission, const struct job *parent,
                  struct gt_plan *plan, struct gt_error *error)
 {
     const struct gt_class_config *class_ = class_of(daemon, submission);
-    const struct gt_policy *policy = &daemon->policy;
     const uint64_t cpus = flag_or(submission, "cpus", class_->cpus);
     *plan = (struct gt_plan){
-        .needs = {.cpus = (unsigned)cpus, .ram = flag_or(submission, "ram", class_->ram)},
+        .needs = {.cpus = (unsigned)GT_MIN(cpus, UINT32_MAX),
+                  .ram = flag_or(submission, "ram", class_->ram)},
         .class_name = class_name_of(daemon, submission),
         .priority = class_->has_priority ? class_->priority
                     : parent             ? parent->core.priority
@@ -183,13 +228,8 @@ bool gt_plan_job(const struct daemon *daemon, const json_t *submission, const st
         !gt_parse_priority(gt_json_string(submission, "priority", ""), &plan->priority, error)) {
         return false;
     }
-    if (cpus > policy->cpus) {
-        return gt_fail(error, "it needs %u CPUs, and this machine has %u. Lower --cpus",
-                       plan->needs.cpus, policy->cpus);
-    }
-    if (plan->needs.ram > policy->ram) {
-        return gt_fail(error, "it needs %s of RAM, and this machine has %s. Lower --ram",
-                       gt_size_text(plan->needs.ram).text, gt_size_text(policy->ram).text);
+    if (!fits_host(&daemon->policy, &plan->needs, error)) {
+        return false;
     }
     return !gt_plan_needs_devices(daemon, submission) ||
            plan_devices(daemon, submission, parent, plan, error);

@@ -14,6 +14,9 @@ struct gt_plan {
 /* Whether planning this submission needs the list of devices. */
 bool gt_plan_needs_devices(const struct daemon *daemon, const json_t *submission);
 
+/* Refuses a queued job that a smaller machine, as configured since, could never start. */
+void gt_plan_recheck(const struct job *job);
+
 /* Fails, with the numbers, for a job that could never start. */
 bool gt_plan_job(const struct daemon *daemon, const json_t *submission, const struct job *parent,
                  struct gt_plan *plan, struct gt_error *error);

@@ -73,6 +73,11 @@ void gt_peer_send_json(struct peer *peer, json_t *message)
     json_decref(message);
 }
 
+void gt_peer_send_error(struct peer *peer, const struct gt_error *error)
+{
+    gt_peer_send_json(peer, json_pack("{so}", "error", gt_json_text(error->text)));
+}
+
 void gt_peer_reject(struct peer *peer, const char *format, ...)
 {
     char text[400];

@@ -33,6 +33,7 @@ void gt_listener_stop(struct gt_listener *listener);
 /* None of these closes a peer on the spot, so they are safe anywhere. All do nothing for NULL. */
 void gt_peer_send(struct peer *peer, enum gt_frame_type type, const void *body, size_t size);
 void gt_peer_send_json(struct peer *peer, json_t *message); /* takes it over */
+void gt_peer_send_error(struct peer *peer, const struct gt_error *error);
 void gt_peer_reject(struct peer *peer, const char *format, ...) GT_PRINTF(2, 3);
 void gt_peer_doom(struct peer *peer);
 

@@ -16,6 +16,7 @@ static struct key key_of(const char *class_name, const char *command)
     struct key key;
     if (class_name) {
         gt_format(key.text, sizeof key.text, "class %s", class_name);
+        gt_lower(key.text);
     } else {
         gt_format(key.text, sizeof key.text, "command %016" PRIx64, gt_hash_text(0, command));
     }

@@ -83,13 +83,14 @@ void gt_roster_save(struct job *job)
 {
     const struct gt_job *core = &job->core;
     const struct gt_needs *needs = &core->needs;
-    json_t *content = json_pack(
-        "{ss ss ss sO sO? sO sb sb sb si ss? so so so}", "boot", boot_id(), "token", job->token,
-        "name", job->name, "record", job->record, "caps", job->caps, "unmanaged", job->unmanaged,
-        "submitted", job->submitted, "admitted", core->admitted, "paused", core->paused, "priority",
-        core->priority, "parent", core->parent ? job_of(core->parent)->token : NULL, "supervisor",
-        describe_watch(&job->supervisor_watch), "command", describe_watch(&job->command_watch),
-        "seats", describe_seats(job));
+    json_t *content =
+        json_pack("{ss ss ss sO sO? sO sb sb sb sb si ss? so so so}", "boot", boot_id(), "token",
+                  job->token, "name", job->name, "record", job->record, "caps", job->caps,
+                  "unmanaged", job->unmanaged, "submitted", job->submitted, "cancelled",
+                  job->cancelled, "admitted", core->admitted, "paused", core->paused, "priority",
+                  core->priority, "parent", core->parent ? job_of(core->parent)->token : NULL,
+                  "supervisor", describe_watch(&job->supervisor_watch), "command",
+                  describe_watch(&job->command_watch), "seats", describe_seats(job));
     json_object_update_new(
         content,
         json_pack("{sI sI sI sI si sI sb sI si sI}", "devices", (json_int_t)core->devices,
@@ -194,6 +195,7 @@ static struct job *restore_job(struct daemon *daemon, const json_t *saved)
     json_array_extend(job->unmanaged, json_object_get(saved, "unmanaged"));
     job->caps = gt_json_has(saved, "caps") ? json_incref(json_object_get(saved, "caps")) : NULL;
     job->submitted = gt_json_flag(saved, "submitted");
+    job->cancelled = gt_json_flag(saved, "cancelled");
     job->core.admitted = gt_json_flag(saved, "admitted");
     job->core.paused = gt_json_flag(saved, "paused");
     job->peak = gt_json_count(record, "peak_gpu_memory");

@@ -88,7 +88,8 @@ struct daemon {
     const struct gt_instance *instance;
     struct event_base *loop;
     struct gt_config config;
-    struct gt_error config_error; /* why the last reload was refused */
+    struct gt_error config_error;   /* why the last reload was refused */
+    struct timespec config_changed; /* the file, when it was last read */
     struct gt_writer *history;
     json_t *profiles;
     struct device devices[GT_MAX_DEVICES];

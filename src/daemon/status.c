@@ -7,6 +7,7 @@
 #include "daemon/job.h"
 #include "daemon/prober.h"
 #include "daemon/seat.h"
+#include "daemon/settings.h"
 
 static json_t *bytes(gt_bytes size)
 {
@@ -188,16 +189,17 @@ json_t *gt_status_describe(struct daemon *daemon)
         json_array_append_new(devices, describe_device(daemon, i));
     }
     GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
-        const struct gt_needs needs = gt_job_own_needs(job);
-        cpus_reserved += job->admitted ? needs.cpus : 0;
-        ram_reserved += job->admitted ? needs.ram : 0;
+        cpus_reserved += job->charged.cpus;
+        ram_reserved += job->charged.ram;
         json_array_append_new(jobs, describe_job(job_of(job)));
     }
+    const struct gt_error warning = gt_settings_warning(daemon);
     const char *config_error = daemon->config_error.text;
-    return json_pack("{s{si ss so so so so} s{si sI so so} so so}", "daemon", "pid", getpid(),
+    return json_pack("{s{si ss so so so so so} s{si sI so so} so so}", "daemon", "pid", getpid(),
                      "version", GT_VERSION, "folder", gt_json_text(daemon->instance->folder.text),
                      "config", gt_json_text(daemon->instance->config.text), "config_error",
-                     gt_json_text(*config_error ? config_error : NULL), "probe_error",
+                     gt_json_text(*config_error ? config_error : NULL), "config_warning",
+                     gt_json_text(*warning.text ? warning.text : NULL), "probe_error",
                      gt_json_text(gt_prober_error(daemon)), "machine", "cpus", policy->cpus,
                      "cpus_reserved", cpus_reserved, "ram_reserved", bytes(ram_reserved), "ram",
                      bytes(policy->ram), "devices", devices, "jobs", jobs);

@@ -8,6 +8,7 @@
 #include "daemon/job.h"
 #include "daemon/needs.h"
 #include "daemon/peer.h"
+#include "daemon/settings.h"
 
 #define MOST_UNMANAGED 64 /* processes that `status` lists for one job */
 
@@ -68,6 +69,7 @@ void gt_supervisor_submit(struct peer *peer, const json_t *message)
     struct job *job = gt_job_with_token(daemon, token);
     if (job && job->submitted) {
         adopt_supervisor(job, peer);
+        gt_plan_recheck(job);
         if (job->cancelled) {
             gt_peer_send_json(peer, json_pack("{ss}", "event", "cancel"));
         } else if (job->core.admitted || job->core.wait.announced) {
@@ -83,7 +85,7 @@ void gt_supervisor_submit(struct peer *peer, const json_t *message)
         json_decref(plan.caps);
         if (!runs) {
             gt_fail_within(&error, "this job can never start");
-            gt_peer_send_json(peer, json_pack("{so}", "error", gt_json_text(error.text)));
+            gt_peer_send_error(peer, &error);
             return;
         }
         plan = (struct gt_plan){.priority = plan.priority};
@@ -92,6 +94,7 @@ void gt_supervisor_submit(struct peer *peer, const json_t *message)
     job->core.parent = parent && parent->core.id < job->core.id ? &parent->core : NULL;
     job->core.admitted = false;
     adopt_supervisor(job, peer);
+    gt_settings_tell(job);
     apply_plan(job, message, &plan);
     if (runs) {
         gt_job_take_as_running(job);

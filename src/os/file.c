@@ -73,6 +73,11 @@ bool gt_await_fd(int fd, short events, gt_nanos deadline)
     return ready > 0;
 }
 
+bool gt_stderr_has_room(void)
+{
+    return gt_await_fd(STDERR_FILENO, POLLOUT, gt_now() + 200 * GT_MILLISECOND);
+}
+
 void gt_close_others(int lowest, const int keep[], size_t count)
 {
     GT_AUTO_DIR DIR *folder = opendir("/proc/self/fd");

@@ -14,6 +14,9 @@ bool gt_make_folders(const char *path);
 /* Waits for poll `events` on a descriptor. False, with ETIMEDOUT, once `deadline` has passed. */
 bool gt_await_fd(int fd, short events, gt_nanos deadline);
 
+/* Whether a line could be written to standard error without blocking. It may be a full pipe. */
+bool gt_stderr_has_room(void);
+
 /* Closes every descriptor from `lowest` up, apart from the `count` in `keep`. */
 void gt_close_others(int lowest, const int keep[], size_t count);
 

@@ -12,6 +12,6 @@ runner = declare_dependency(
       'tree.c',
       'watchdog.c',
     ),
-    dependencies: [control, opencl_devices],
+    dependencies: [config, control, opencl_devices],
   ),
 )

@@ -1,10 +1,12 @@
 #include "runner/session.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "base/text.h"
+#include "config/config.h"
 #include "os/clock.h"
 #include "wire/environment.h"
 
@@ -80,7 +82,7 @@ static void schedule_retry(struct gt_session *session)
     session->backoff = GT_MIN(GT_MAX(2 * session->backoff, FIRST_BACKOFF), LONGEST_BACKOFF);
 }
 
-static enum gt_contact submit(struct gt_session *session, struct gt_error *error)
+enum gt_contact gt_session_retry(struct gt_session *session, struct gt_error *error)
 {
     const enum gt_contact contact =
         gt_daemon_contact(&session->channel, &session->instance, session->launch, error);
@@ -108,13 +110,30 @@ bool gt_session_open(struct gt_session *session, const struct gt_run_options *op
         return false;
     }
     session->submission = describe_job(session);
-    return submit(session, error) != GT_CONTACT_FAILED;
+    return gt_session_retry(session, error) != GT_CONTACT_FAILED;
 }
 
-void gt_session_retry(struct gt_session *session)
+bool gt_session_has_needs(const struct gt_session *session)
 {
+    const struct gt_run_options *options = session->options;
+    struct gt_config config;
     struct gt_error ignored;
-    submit(session, &ignored);
+    gt_config_read(session->instance.config.text, &config, &ignored);
+    const struct gt_class_config *class_ =
+        gt_config_class_matching(&config, gt_json_string(session->submission, "command", ""));
+    const bool limited =
+        class_ && (class_->max || class_->gpu_memory || class_->cpus || class_->ram);
+    gt_config_free(&config);
+    return limited || options->class_name || options->gpu_memory.value || options->gpus.value ||
+           options->cpus.value || options->ram.value || options->device_count;
+}
+
+void gt_session_set_paused(struct gt_session *session, bool paused)
+{
+    if (session->id > 0) {
+        gt_session_send(session, json_pack("{ss so}", "op", paused ? "pause" : "resume", "job",
+                                           json_sprintf("%" PRIu64, session->id)));
+    }
 }
 
 enum gt_reception gt_session_receive(struct gt_session *session, gt_nanos deadline,

@@ -25,7 +25,12 @@ bool gt_session_open(struct gt_session *session, const struct gt_run_options *op
                      struct gt_error *error);
 
 /* When `retry_at` has come. */
-void gt_session_retry(struct gt_session *session);
+enum gt_contact gt_session_retry(struct gt_session *session, struct gt_error *error);
+
+/* Whether it has declared anything, by a flag or by matching a class. Asks no daemon. */
+bool gt_session_has_needs(const struct gt_session *session);
+
+void gt_session_set_paused(struct gt_session *session, bool paused);
 
 /* The next message, if one has come by `deadline`. Notices a lost connection, and sets `retry_at`.
  */

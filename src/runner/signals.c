@@ -6,10 +6,11 @@
 
 #define ECHO_PATIENCE GT_SECOND
 
-void gt_signals_remember(struct gt_signal_memory *memory, int number, pid_t sender)
+void gt_signals_remember(struct gt_signal_memory *memory, int number, pid_t sender,
+                         bool front_is_stopped)
 {
     memory->seen[number].sender = sender;
-    memory->seen[number].until = gt_now() + ECHO_PATIENCE;
+    memory->seen[number].until = front_is_stopped ? GT_NEVER : gt_now() + ECHO_PATIENCE;
 }
 
 void gt_signals_pass_on(struct gt_signal_memory *memory, const struct gt_relay *message,

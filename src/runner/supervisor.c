@@ -20,6 +20,7 @@
 #include "runner/watchdog.h"
 
 #define ANSWER_PATIENCE (400 * GT_MILLISECOND)
+#define PENDING_PATIENCE (5 * GT_SECOND) /* while it looks for devices */
 #define CANCEL_GRACE (5 * GT_SECOND)
 #define KILL_REPEAT (100 * GT_MILLISECOND) /* for processes that fork as they are killed */
 
@@ -39,6 +40,7 @@ struct supervisor {
     pid_t front;
     pid_t command;
     bool front_is_stopped;
+    bool has_no_daemon;
     bool cancelled;
     bool stalled; /* and is being ended for it */
     struct gt_session session;
@@ -53,7 +55,9 @@ struct supervisor {
     char waiting_for[512]; /* empty until the job is known to wait */
 };
 
-#define TELL(supervisor, ...) ((supervisor)->options->quiet ? (void)0 : gt_warn(__VA_ARGS__))
+/* A supervisor that blocked on a line could no longer pass signals on. */
+#define TELL(supervisor, ...) \
+    ((supervisor)->options->quiet || !gt_stderr_has_room() ? (void)0 : gt_warn(__VA_ARGS__))
 
 static void set_front_stopped(struct supervisor *supervisor, bool stopped)
 {
@@ -179,7 +183,7 @@ static void on_daemon_message(struct supervisor *supervisor, const json_t *messa
     } else if (strcmp(event, "stopping") == 0) {
         note_wait(supervisor, "a daemon, since the last was stopped; 'gputurn status' starts one");
     } else if (gt_json_flag(message, "pending")) {
-        supervisor->answer_due = GT_NEVER;
+        supervisor->answer_due = gt_now() + PENDING_PATIENCE;
     } else if (gt_json_has(message, "error")) {
         fail(supervisor, gt_json_string(message, "error", "the daemon refused the job"));
     }
@@ -204,9 +208,7 @@ static bool hear_daemon(struct supervisor *supervisor, gt_nanos deadline, bool *
 /* A job that declared what it needs has asked to be kept from the others, and so keeps waiting. */
 static void on_silent_daemon(struct supervisor *supervisor)
 {
-    const struct gt_run_options *options = supervisor->options;
-    if (options->class_name || options->gpu_memory.value || options->gpus.value ||
-        options->cpus.value || options->ram.value || options->device_count) {
+    if (gt_session_has_needs(&supervisor->session)) {
         note_wait(supervisor, "the daemon, which does not answer; 'gputurn status' says more");
         return;
     }
@@ -294,7 +296,8 @@ static void on_signal_while_queued(struct supervisor *supervisor, int number)
 {
     if (gt_signal_is_fatal(number, supervisor->inherited)) {
         end_unstarted(supervisor, W_EXITCODE(0, number));
-    } else if (number == SIGTSTP || number == SIGCONT) {
+    } else if (number == (supervisor->front_is_stopped ? SIGCONT : SIGTSTP)) {
+        gt_session_set_paused(&supervisor->session, number == SIGTSTP);
         set_front_stopped(supervisor, number == SIGTSTP);
     }
 }
@@ -311,7 +314,7 @@ static void read_own_signals(struct supervisor *supervisor)
             supervisor->phase = PHASE_OVER;
         } else if (supervisor->phase == PHASE_RUNNING) {
             gt_signals_remember(&supervisor->signal_memory, (int)info.ssi_signo,
-                                (pid_t)info.ssi_pid);
+                                (pid_t)info.ssi_pid, supervisor->front_is_stopped);
         }
     }
 }
@@ -349,6 +352,20 @@ static void watch_for_stall(struct supervisor *supervisor)
     }
 }
 
+static void reconnect(struct supervisor *supervisor)
+{
+    struct gt_error error;
+    const enum gt_contact contact = gt_session_retry(&supervisor->session, &error);
+    if (contact == GT_CONTACT_FAILED && !supervisor->has_no_daemon) {
+        TELL(supervisor, "this job %s until a daemon can start: %s",
+             supervisor->phase == PHASE_QUEUED ? "waits" : "is unmanaged", error.text);
+    }
+    supervisor->has_no_daemon = contact == GT_CONTACT_FAILED;
+    if (contact == GT_CONTACT_MADE && supervisor->answer_due != GT_NEVER) {
+        supervisor->answer_due = GT_MAX(supervisor->answer_due, gt_now() + ANSWER_PATIENCE / 2);
+    }
+}
+
 /* Does what is due, and returns when the next thing is. */
 static gt_nanos keep_time(struct supervisor *supervisor)
 {
@@ -358,10 +375,7 @@ static gt_nanos keep_time(struct supervisor *supervisor)
                 gt_duration_text(supervisor->options->wait).text, supervisor->waiting_for);
         end_unstarted(supervisor, W_EXITCODE(GT_RUN_LIMIT_REACHED, 0));
     } else if (now >= supervisor->session.retry_at) {
-        gt_session_retry(&supervisor->session);
-        if (supervisor->answer_due != GT_NEVER && supervisor->session.channel.fd >= 0) {
-            supervisor->answer_due = GT_MAX(supervisor->answer_due, gt_now() + ANSWER_PATIENCE / 2);
-        }
+        reconnect(supervisor);
     } else if (now >= supervisor->answer_due) {
         on_silent_daemon(supervisor);
     } else if (now >= supervisor->kill_at) {

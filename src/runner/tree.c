@@ -29,7 +29,8 @@ struct gt_process_list gt_tree_list(void)
 void gt_tree_signal(int signal_number)
 {
     struct gt_process_list tree = gt_tree_list();
-    for (size_t i = 0; i < tree.count; i++) {
+    /* Children first, so that the front of a job inside this one is the last of it to hear. */
+    for (size_t i = tree.count; i-- > 0;) {
         gt_process_signal(&tree.items[i], signal_number);
         gt_process_signal(&tree.items[i], SIGCONT);
     }

@@ -1,6 +1,5 @@
 #include "runner/watchdog.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,8 +10,6 @@
 #include "inspect/render.h"
 #include "os/clock.h"
 #include "os/file.h"
-
-#define PRINT_PATIENCE (200 * GT_MILLISECOND)
 
 void gt_watchdog_start(struct gt_watchdog *watchdog, gt_nanos limit)
 {
@@ -27,8 +24,7 @@ void gt_watchdog_start(struct gt_watchdog *watchdog, gt_nanos limit)
 static void print_lines(char *text)
 {
     char *rest = NULL;
-    for (const char *line = strtok_r(text, "\n", &rest);
-         line && gt_await_fd(STDERR_FILENO, POLLOUT, gt_now() + PRINT_PATIENCE);
+    for (const char *line = strtok_r(text, "\n", &rest); line && gt_stderr_has_room();
          line = strtok_r(NULL, "\n", &rest)) {
         gt_warn("%s", line);
     }

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness import GPUTURN, PATIENCE, wait_until
-from opencl import DOUBLES, MIB, FiniteDriver, Puppet, Refused
+from opencl import DOUBLES, MIB, PUPPET, FiniteDriver, Puppet, Refused
 
 OUT_OF_MEMORY = -4
 
@@ -295,3 +295,98 @@ def test_status_draws_who_holds_what(gputurn, driver):
     assert "[++++++..................] 1 of 4" in lines["CPUs"]
     assert "[++++++++++++............] 4 GiB of 8 GiB" in lines["RAM"]
     assert all("sealer (1)" in lines[bar] for bar in ("memory", "CPUs", "RAM"))
+
+
+def inner_jobs(gputurn):
+    return sorted(job["state"] for job in gputurn.json("status")["jobs"] if job["parent"])
+
+
+@pytest.mark.parametrize("options", ["--class seal", "--cpus 2"])
+def test_a_job_lends_what_it_has_to_one_inner_job_at_a_time(gputurn, options):
+    configure(gputurn, "[machine]\ncpus = 2\n[class seal]\nmax = 1\n")
+    script = f'for i in 1 2 3; do "$0" run {options} sleep 600 & done; wait'
+    gputurn.start(*options.split(), "sh", "-c", script, GPUTURN)
+    wait_until(lambda: inner_jobs(gputurn) == ["queued", "queued", "running"], "one to run")
+
+
+def test_jobs_that_wait_for_each_others_inner_jobs_all_finish(gputurn):
+    configure(gputurn, "[machine]\ncpus = 2\n")
+    script = 'echo; read line; "$0" run --cpus 2 true'
+    runs = [gputurn.start("--cpus", "1", "sh", "-c", script, GPUTURN) for _ in range(2)]
+    assert all(run.stdout.readline() for run in runs)
+    for run in runs:
+        run.stdin.close()
+    assert [run.wait(PATIENCE) for run in runs] == [0, 0]
+
+
+def test_a_cap_covers_inner_jobs(gputurn, driver):
+    inner = '(echo "alloc a 20"; sleep 600) | "$0" run "$1"'
+    run = gputurn.start("--gpu-mem=30M", "sh", "-c", f"{inner} & read x; {inner}", GPUTURN, PUPPET)
+    assert run.stdout.readline() == "ok\n"
+    run.stdin.close()
+    assert run.stdout.readline() == f"error {OUT_OF_MEMORY}\n"
+
+
+def test_a_reload_refuses_queued_jobs_that_can_no_longer_fit(gputurn):
+    configure(gputurn, "[machine]\ncpus = 4\n")
+    submit(gputurn, "holder", "--cpus 1")
+    large = submit(gputurn, "large", "--cpus 4", "queued")
+    configure(gputurn, "[machine]\ncpus = 3\n[device typo]\nreserve = 1G\n")
+    assert "kill -HUP" in gputurn("run", "true").stderr
+    os.kill(gputurn.daemon_pid(), signal.SIGHUP)
+    assert large.wait(PATIENCE) == 125
+    assert "needs 4 CPUs, and this machine has 3" in large.stderr.read()
+    assert "[device typo]" in gputurn("status").stdout
+
+
+def test_a_whole_card_can_be_had_beside_a_desktop(gputurn, cards):
+    Puppet.native(gputurn, cards.env)("alloc desktop 50")
+    wait_until(lambda: gputurn.json("devices")["devices"][0]["memory_outside"], "the desktop")
+    gputurn("run", "--device", "GPU-a0", "--gpu-mem", "1G", "true")
+
+
+def test_waiters_on_one_device_do_not_keep_room_from_being_made_on_another(gputurn, cards):
+    low = Puppet.managed(gputurn, "--priority", "low", env=cards.env)
+    low("device 1")
+    low("alloc a 200")
+    whole = "--priority urgent --gpu-mem 1G --device GPU-a0"
+    submit(gputurn, "holder", whole)
+    for number in range(5):
+        submit(gputurn, f"waiter{number}", whole, "queued")
+    gputurn("run", "--priority", "urgent", "--gpu-mem", "900M", "--device", "GPU-a1", "true")
+
+
+def test_a_class_chosen_by_match_waits_for_a_silent_daemon(gputurn):
+    configure(gputurn, "[class seal]\nmatch = echo *\nmax = 1\n")
+    os.kill(gputurn.daemon_pid(), signal.SIGSTOP)
+    assert gputurn("run", "--wait", "1s", "echo", "ran", status=124).stdout == ""
+
+
+def test_a_job_suspended_in_the_queue_does_not_start(gputurn):
+    holder = submit(gputurn, "holder", f"--cpus {os.cpu_count()}")
+    run = submit(gputurn, "waiter", "--cpus 1", "queued")
+    run.send_signal(signal.SIGTSTP)
+    wait_until(lambda: "resume" in gputurn.job("waiter")["waiting_for"], "it to be paused")
+    finish(holder)
+    wait_until(lambda: states(gputurn) == {"waiter": "queued"}, "the holder to be gone")
+    run.send_signal(signal.SIGCONT)
+    finish(run)
+
+
+def test_a_class_in_capitals_learns(gputurn, driver):
+    for _ in range(2):
+        gputurn("run", "--class", "Seal", PUPPET, stdin_text="alloc a 20\n")
+        wait_until(lambda: not states(gputurn), "it to end")
+    assert gputurn.json("history")["jobs"][1]["planned_gpu_memory"] // MIB == 20
+
+
+def test_memory_released_while_held_is_waited_for_and_not_refused(gputurn, driver):
+    job = Puppet.managed(gputurn, "--name", "capped", "--gpu-mem", "30M", env=driver.env)
+    job("alloc a 20")
+    gputurn("pause", "capped")
+    job("spoil a")
+    job("free a")
+    job.send("alloc b 20")
+    wait_until(lambda: gputurn.job("capped")["work"][0].get("length", 0) > 1, "a long hold")
+    gputurn("resume", "capped")
+    job.receive()

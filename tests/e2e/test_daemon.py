@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import struct
@@ -219,3 +220,12 @@ def test_a_stopped_daemon_is_named_and_keeps_no_plain_job_waiting(gputurn):
     assert "does not answer" in gputurn("run", "--cpus=1", "--wait=1s", "true", status=124).stderr
     os.kill(pid, signal.SIGCONT)
     gputurn.await_job("late", state="running", priority="high")
+
+
+def test_a_daemon_whose_folder_was_removed_leaves_its_successors_socket(gputurn):
+    old = gputurn.daemon_pid()
+    shutil.rmtree(gputurn.dir)
+    new = gputurn.daemon_pid()
+    os.kill(old, signal.SIGTERM)
+    wait_until(lambda: not alive(old), "the old one to end")
+    assert gputurn.daemon_pid() == new != old

@@ -25,7 +25,7 @@ MAY_INCLUDE = {
     "daemon": "base os wire core device json config history",
     "inspect": "base os json",
     "doctor": "base os device json inspect",
-    "runner": "base os wire device json control inspect doctor",
+    "runner": "base os wire device json config control inspect doctor",
     "cli": "base os json history control daemon inspect doctor runner",
 }
 

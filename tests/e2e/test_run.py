@@ -194,3 +194,12 @@ def test_a_bad_option_runs_nothing_and_says_what_to_write(gputurn, options, advi
     assert advice in result.stderr
     assert result.stdout == ""
     assert not list(gputurn.dir.iterdir())
+
+
+def test_a_full_standard_error_does_not_keep_a_job_from_being_cancelled(gputurn):
+    run = gputurn.start("--name", "noisy", "sh", "-c", "exec yes >&2")
+    wait_until(lambda: (job := gputurn.job("noisy")) and job["pids"], "the job")
+    (pid,) = gputurn.job("noisy")["pids"]
+    wait_until(lambda: "pipe_write" in Path(f"/proc/{pid}/wchan").read_text(), "a full pipe")
+    gputurn("cancel", "noisy")
+    assert run.wait(PATIENCE) == -signal.SIGTERM
