@@ -4,7 +4,7 @@
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/table.h"
-#include "control/request.h"
+#include "json/json.h"
 
 static const struct gt_report_syntax syntax = {
     .help = "Usage: gputurn devices [--json]\n\n"
@@ -30,15 +30,10 @@ static void print_devices(const json_t *devices)
 int gt_command_devices(int argc, char *argv[])
 {
     struct gt_report_options options;
-    struct gt_error error;
     int exit_status = GT_EXIT_OK;
-    if (!gt_parse_report_options(argc, argv, &syntax, &options, &exit_status)) {
-        return exit_status;
-    }
-    json_auto_t *status = gt_daemon_status(GT_LAUNCH_IF_ABSENT, &error);
+    json_auto_t *status = gt_report_status(argc, argv, &syntax, &options, &exit_status);
     if (!status) {
-        gt_warn("%s", error.text);
-        return GT_EXIT_FAILURE;
+        return exit_status;
     }
     json_t *devices = json_object_get(status, "devices");
     const char *trouble = gt_json_string(json_object_get(status, "daemon"), "probe_error", NULL);

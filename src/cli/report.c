@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/usage.h"
+#include "control/request.h"
 
 enum {
     OPTION_JSON = GT_FIRST_LONG_OPTION,
@@ -40,4 +41,19 @@ bool gt_parse_report_options(int argc, char *argv[], const struct gt_report_synt
     }
     options->job = syntax->takes_job && optind < argc ? argv[optind++] : NULL;
     return gt_no_more_operands(argc, argv);
+}
+
+json_t *gt_report_status(int argc, char *argv[], const struct gt_report_syntax *syntax,
+                         struct gt_report_options *options, int *status)
+{
+    if (!gt_parse_report_options(argc, argv, syntax, options, status)) {
+        return NULL;
+    }
+    struct gt_error error;
+    json_t *document = gt_daemon_status(GT_LAUNCH_IF_ABSENT, &error);
+    if (!document) {
+        gt_warn("%s", error.text);
+        *status = GT_EXIT_FAILURE;
+    }
+    return document;
 }

@@ -1,6 +1,7 @@
 /* The options that the commands which only report have in common. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -19,3 +20,7 @@ struct gt_report_options {
 /* False if the command is to end at once, with *status. */
 bool gt_parse_report_options(int argc, char *argv[], const struct gt_report_syntax *syntax,
                              struct gt_report_options *options, int *status);
+
+/* The same, and then the daemon's status. NULL if the command is to end at once. */
+json_t *gt_report_status(int argc, char *argv[], const struct gt_report_syntax *syntax,
+                         struct gt_report_options *options, int *status);

@@ -6,7 +6,7 @@
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/table.h"
-#include "control/request.h"
+#include "json/json.h"
 
 #define BAR_WIDTH 24
 
@@ -180,15 +180,10 @@ static void print_jobs(const json_t *jobs)
 int gt_command_status(int argc, char *argv[])
 {
     struct gt_report_options options;
-    struct gt_error error;
     int exit_status = GT_EXIT_OK;
-    if (!gt_parse_report_options(argc, argv, &syntax, &options, &exit_status)) {
-        return exit_status;
-    }
-    json_auto_t *status = gt_daemon_status(GT_LAUNCH_IF_ABSENT, &error);
+    json_auto_t *status = gt_report_status(argc, argv, &syntax, &options, &exit_status);
     if (!status) {
-        gt_warn("%s", error.text);
-        return GT_EXIT_FAILURE;
+        return exit_status;
     }
     if (options.json) {
         gt_print_json(status);

@@ -10,7 +10,6 @@ void gt_account_forget(void);
 void gt_account_rejoined(void);
 
 void gt_account_answered(const struct gt_answer *answer);
-void gt_account_evict(const struct gt_eviction *eviction);
 
 /* Gives back what the daemon now wants back. */
 void gt_account_settle_all(void);

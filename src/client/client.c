@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "client/account.h"
+#include "client/evictions.h"
 #include "client/link.h"
 #include "client/pacer.h"
 #include "client/state.h"
@@ -98,7 +99,7 @@ static void on_frame(enum gt_frame_type type, const union gt_link_frame *frame)
     if (type == GT_FRAME_ANSWER) {
         gt_account_answered(&frame->answer);
     } else if (type == GT_FRAME_EVICT) {
-        gt_account_evict(&frame->eviction);
+        gt_evictions_request(&frame->eviction);
     } else if (type == GT_FRAME_WAKE) {
         gt_account_settle_all();
         gt_pacer_wake();
@@ -122,6 +123,7 @@ static void after_fork_in_child(void)
     gt_link_forget();
     gt_pacer_forget();
     gt_account_forget();
+    gt_evictions_forget();
     map_private_page(gt_client.page);
     for (uint32_t i = 0; i < gt_client.lane_count; i++) {
         reset_lane(gt_client.lanes[i]);

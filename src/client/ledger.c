@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "client/account.h"
+#include "client/evictions.h"
 #include "client/link.h"
 #include "client/state.h"
 #include "os/clock.h"
@@ -22,9 +22,6 @@
 /* Without gputurn the program would never have lost this memory. */
 #define PATIENCE_ON_RETURN (300 * GT_SECOND)
 #define LONGEST_RETRY_PAUSE (100 * GT_MILLISECOND)
-/* An evictor that has moved nothing for this long is taken to be stuck in the driver. */
-#define EVICTOR_PATIENCE (60 * GT_SECOND)
-#define FIRST_SILENCE (10 * GT_SECOND)
 
 enum on_full {
     ON_FULL_WAIT,
@@ -44,13 +41,10 @@ struct question {
 static struct {
     enum on_full on_full;
     gt_nanos longest_wait;
-    gt_evictor evictor;
     struct gt_list questions;
     uint64_t next_ticket;
     unsigned generation; /* a forked child owes nothing for what its parent allocated */
     pthread_cond_t answered;
-    bool evicting;
-    gt_nanos evictor_due;
 } ledger;
 
 void gt_account_forget(void)
@@ -58,7 +52,6 @@ void gt_account_forget(void)
     gt_list_init(&ledger.questions);
     gt_cond_init(&ledger.answered);
     ledger.generation++;
-    ledger.evicting = false;
 }
 
 void gt_account_configure(void)
@@ -174,13 +167,6 @@ static void give_up(struct question *question, bool fail_open)
     }
 }
 
-static void report_eviction(struct gt_lane *lane, gt_bytes moved)
-{
-    const struct gt_eviction done = {.lane = lane->index, .bytes = moved};
-    lane->account.to_evict = 0;
-    gt_link_send(GT_FRAME_EVICTED, &done, sizeof done);
-}
-
 static void ask(struct question *question, gt_nanos longest_wait)
 {
     gt_nanos now = gt_now();
@@ -204,11 +190,8 @@ static void ask(struct question *question, gt_nanos longest_wait)
             give_up(question, true);
         } else if (question->queued && now - began >= longest_wait) {
             give_up(question, false);
-        } else if (question->lane->account.to_evict > 0 && now >= ledger.evictor_due) {
-            /* The daemon answers nothing during an eviction, which may be waiting for this thread.
-             */
-            report_eviction(question->lane, 0);
         } else if (now >= ping_at) {
+            gt_evictions_abandon_if_stuck(question->lane, now);
             gt_link_send(GT_FRAME_PING, NULL, 0);
             ping_at = now + GT_LINK_RENEWAL;
         } else {
@@ -287,36 +270,6 @@ enum gt_verdict gt_ledger_reclaim(struct gt_lane *lane)
     return verdict;
 }
 
-void gt_ledger_explain(const struct gt_lane *lane, gt_bytes bytes, enum gt_verdict verdict)
-{
-    static struct {
-        gt_nanos until;
-        gt_nanos length;
-    } silences[GT_VERDICT_STANDOFF + 1];
-    const size_t kind = GT_MIN((size_t)verdict, GT_COUNT(silences) - 1);
-    if (verdict == GT_VERDICT_GRANTED || gt_now() < silences[kind].until) {
-        return;
-    }
-    silences[kind].length = GT_MAX(FIRST_SILENCE, 4 * silences[kind].length);
-    silences[kind].until = gt_now() + silences[kind].length;
-
-    char reason[96] = "other jobs hold the rest (see --on-full and --wait)";
-    if (verdict == GT_VERDICT_OVER_CAP) {
-        gt_format(reason, sizeof reason, "the job's --gpu-mem is %s", gt_size_text(lane->cap).text);
-    } else if (verdict == GT_VERDICT_OVER_DEVICE) {
-        gt_copy(reason, sizeof reason, "that would not fit even with no other job");
-    } else if (verdict == GT_VERDICT_STANDOFF) {
-        gt_copy(reason, sizeof reason, "every job there waits for more, and nothing can move");
-    }
-    const gt_bytes held = lane->account.used;
-    /* Standard error may be a full pipe. */
-    gt_client_unlock();
-    gt_warn("refused %s on %s (%s), where this process holds %s: %s", gt_size_text(bytes).text,
-            lane->device.id, gt_size_text(lane->device.memory).text, gt_size_text(held).text,
-            reason);
-    gt_client_lock();
-}
-
 static struct gt_account *account_of(const struct gt_allocation *allocation)
 {
     return allocation->lane && allocation->generation == ledger.generation
@@ -392,7 +345,7 @@ static void send_away(struct gt_allocation *allocation)
 void gt_ledger_moved_out(struct gt_allocation *allocation)
 {
     allocation->patience = PATIENCE_ON_RETURN;
-    ledger.evictor_due = gt_now() + EVICTOR_PATIENCE;
+    gt_evictions_progress();
     send_away(allocation);
 }
 
@@ -420,55 +373,4 @@ bool gt_ledger_retry(struct gt_allocation *allocation, struct gt_retry *retry)
     gt_cond_wait_until(&ledger.answered, &gt_client.lock, now + retry->pause);
     retry->pause = GT_MIN(2 * retry->pause, LONGEST_RETRY_PAUSE);
     return true;
-}
-
-void gt_ledger_set_evictor(gt_evictor evictor)
-{
-    ledger.evictor = evictor;
-}
-
-static struct gt_lane *lane_to_evict(void)
-{
-    for (uint32_t i = 0; i < gt_client.lane_count; i++) {
-        if (gt_client.lanes[i]->account.to_evict > 0) {
-            return gt_client.lanes[i];
-        }
-    }
-    return NULL;
-}
-
-static void *run_evictions(void *unused GT_UNUSED)
-{
-    gt_client_lock();
-    for (struct gt_lane *lane; (lane = lane_to_evict());) {
-        const gt_bytes bytes = lane->account.to_evict;
-        const gt_evictor evictor = ledger.evictor;
-        gt_client_unlock();
-        const gt_bytes moved = evictor(lane, bytes);
-        gt_client_lock();
-        report_eviction(lane, moved);
-    }
-    ledger.evicting = false;
-    gt_client_unlock();
-    return NULL;
-}
-
-void gt_account_evict(const struct gt_eviction *eviction)
-{
-    if (eviction->lane >= gt_client.lane_count) {
-        return;
-    }
-    struct gt_lane *lane = gt_client.lanes[eviction->lane];
-    pthread_t thread;
-    if (ledger.evictor && !ledger.evicting &&
-        gt_thread_start(&thread, "gputurn-evict", run_evictions, NULL)) {
-        pthread_detach(thread);
-        ledger.evicting = true;
-    }
-    if (ledger.evicting && eviction->bytes > 0) {
-        lane->account.to_evict = eviction->bytes;
-        ledger.evictor_due = gt_now() + EVICTOR_PATIENCE;
-    } else {
-        report_eviction(lane, 0);
-    }
 }

@@ -5,6 +5,8 @@ runner = declare_dependency(
     files(
       'command.c',
       'front.c',
+      'liaison.c',
+      'life.c',
       'lookout.c',
       'session.c',
       'signals.c',

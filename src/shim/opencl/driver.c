@@ -2,40 +2,24 @@
 
 #include <CL/cl_layer.h>
 #include <dlfcn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "client/client.h"
 #include "device/opencl_vendors.h"
 #include "shim/opencl/memory/evict.h"
+#include "shim/opencl/patch.h"
 
-typedef void (*entry_point)(void);
-#define ENTRIES (sizeof(cl_icd_dispatch) / sizeof(entry_point))
-#define ENTRIES_THROUGH(last) (offsetof(cl_icd_dispatch, last) / sizeof(entry_point) + 1)
 #define MOST_TABLES 32
-
-union table {
-    cl_icd_dispatch named;
-    entry_point entries[ENTRIES];
-};
-
-struct patch {
-    union table *live; /* the driver's own */
-    cl_platform_id platform;
-    size_t length;
-    union table original;
-};
 
 cl_icd_dispatch gt_cl_hooks;
 
 /* Written only while the loader starts up, which it does once, before any other call. */
-static union table below_layer;
+static union gt_cl_table below_layer;
 static bool is_layer;
-static struct patch *patches[MOST_TABLES];
+static struct gt_cl_patch *patches[MOST_TABLES];
 static size_t patch_count;
 
 const cl_icd_dispatch *gt_cl_driver(const void *object)
@@ -109,96 +93,25 @@ static bool start(void)
     return true;
 }
 
-/* The mapping's permissions as /proc/self/maps shows them, or -1. */
-static int protection_of(uintptr_t address)
-{
-    FILE *maps = fopen("/proc/self/maps", "re");
-    char *line = NULL;
-    size_t size = 0;
-    int protection = -1;
-    while (maps && protection < 0 && getline(&line, &size, maps) > 0) {
-        char *rest = NULL;
-        const uintptr_t from = strtoul(line, &rest, 16);
-        const uintptr_t to = strtoul(rest + 1, &rest, 16);
-        if (address >= from && address < to) {
-            protection =
-                PROT_READ | (rest[2] == 'w' ? PROT_WRITE : 0) | (rest[3] == 'x' ? PROT_EXEC : 0);
-        }
-    }
-    free(line);
-    if (maps) {
-        fclose(maps);
-    }
-    return protection;
-}
-
-/* Copies `from` over the hooked entries that the driver has. Tables are often read-only. */
-static bool overwrite(const struct patch *patch, const union table *from)
-{
-    const union table *hooks = (const union table *)&gt_cl_hooks;
-    const size_t page_size = (size_t)getpagesize();
-    char *const first = (char *)patch->live - (uintptr_t)patch->live % page_size;
-    const size_t pages = ((char *)&patch->live->entries[patch->length - 1] - first) / page_size + 1;
-    int protections[2] = {-1, -1}; /* a table is smaller than a page */
-    bool writable = true;
-    for (size_t i = 0; writable && i < GT_MIN(pages, 2); i++) {
-        protections[i] = protection_of((uintptr_t)(first + i * page_size));
-        writable = protections[i] >= 0 &&
-                   mprotect(first + i * page_size, page_size, protections[i] | PROT_WRITE) == 0;
-    }
-    for (size_t i = 0; writable && i < patch->length; i++) {
-        if (hooks->entries[i] && patch->original.entries[i]) {
-            patch->live->entries[i] = from->entries[i];
-        }
-    }
-    for (size_t i = 0; i < 2 && protections[i] >= 0; i++) {
-        mprotect(first + i * page_size, page_size, protections[i]);
-    }
-    return writable;
-}
-
-/* A table ends where its version of OpenCL did, and what follows belongs to somebody else. */
-static size_t table_length(cl_platform_id platform)
-{
-    static const struct {
-        const char *version;
-        size_t length;
-    } lengths[] = {
-        {"OpenCL 3.0", ENTRIES_THROUGH(clSetContextDestructorCallback)},
-        {"OpenCL 2.1", ENTRIES_THROUGH(clSetDefaultDeviceCommandQueue)},
-        {"OpenCL 2.0", ENTRIES_THROUGH(clSetKernelExecInfo)},
-        {"OpenCL 1.2", ENTRIES_THROUGH(clCreateFromGLTexture)},
-    };
-    char version[512] = "";
-    gt_cl_table_of(platform)->clGetPlatformInfo(platform, CL_PLATFORM_VERSION, sizeof version - 1,
-                                                version, NULL);
-    for (size_t i = 0; i < GT_COUNT(lengths); i++) {
-        if (strncmp(version, lengths[i].version, strlen(lengths[i].version)) >= 0) {
-            return lengths[i].length;
-        }
-    }
-    return ENTRIES_THROUGH(clEnqueueCopyBufferRect);
-}
-
 static bool patch_platform(cl_platform_id platform)
 {
-    union table *live = (union table *)gt_cl_table_of(platform);
+    union gt_cl_table *live = (union gt_cl_table *)gt_cl_table_of(platform);
     for (size_t i = 0; i < patch_count; i++) {
         if (patches[i]->live == live) {
             return true;
         }
     }
     const bool has_room = patch_count < MOST_TABLES && live->named.clGetPlatformInfo;
-    struct patch *patch = has_room ? calloc(1, sizeof *patch) : NULL;
+    struct gt_cl_patch *patch = has_room ? calloc(1, sizeof *patch) : NULL;
     if (!patch) {
         return false;
     }
     patch->live = live;
     patch->platform = platform;
-    patch->length = table_length(platform);
+    patch->length = gt_cl_table_length(platform);
     memcpy(&patch->original, live, patch->length * sizeof(entry_point));
     patches[patch_count++] = patch;
-    return overwrite(patch, (const union table *)&gt_cl_hooks);
+    return gt_cl_patch_write(patch, (const union gt_cl_table *)&gt_cl_hooks);
 }
 
 static void patch_vendor(const char *name)
@@ -289,14 +202,14 @@ static void patch_below_layer(void)
     }
     for (size_t i = 0; i < patch_count; i++) {
         const cl_icd_dispatch *original = &patches[i]->original.named;
-        union table wanted = {.named = platforms[0] ? gt_cl_hooks : *original};
+        union gt_cl_table wanted = {.named = platforms[0] ? gt_cl_hooks : *original};
         /* These go through the loader, which has its own say in them, and must not come back. */
         wanted.named.clGetDeviceIDs = original->clGetDeviceIDs;
         wanted.named.clCreateContextFromType = original->clCreateContextFromType;
         wanted.named.clGetExtensionFunctionAddress = original->clGetExtensionFunctionAddress;
         wanted.named.clGetExtensionFunctionAddressForPlatform =
             original->clGetExtensionFunctionAddressForPlatform;
-        overwrite(patches[i], &wanted);
+        gt_cl_patch_write(patches[i], &wanted);
     }
     patch_count = platforms[0] ? patch_count : 0;
 }

@@ -25,6 +25,7 @@ opencl_shim = shared_library(
     'memory/save.c',
     'memory/svm.c',
     'memory/use.c',
+    'patch.c',
     'placement.c',
     'queue.c',
     'transfer.c',

@@ -1,0 +1,107 @@
+#include "runner/life.h"
+
+#include <inttypes.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "os/clock.h"
+#include "runner/command.h"
+#include "runner/tree.h"
+
+void gt_life_set_front_stopped(struct supervisor *supervisor, bool stopped)
+{
+    if (supervisor->relay >= 0 && stopped != supervisor->front_is_stopped) {
+        kill(supervisor->front, stopped ? SIGSTOP : SIGCONT);
+    }
+    supervisor->front_is_stopped = stopped;
+}
+
+/* Standard error is closed first: whoever reads it to its end must not wait for the orphans. */
+void gt_life_release_front(struct supervisor *supervisor, int status)
+{
+    gt_silence_fd(STDERR_FILENO);
+    gt_life_set_front_stopped(supervisor, false);
+    const enum gt_relay_kind kind =
+        supervisor->phase == PHASE_OVER ? GT_RELAY_ENDED : GT_RELAY_ORPHANS;
+    gt_relay_send(supervisor->relay, (struct gt_relay){.kind = kind, .value = status});
+    gt_close(&supervisor->relay);
+}
+
+void gt_life_report_exit(struct supervisor *supervisor, int status)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_CHILDREN, &usage);
+    const gt_nanos cpu_time = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * GT_SECOND +
+                              (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * GT_MICROSECOND;
+    const bool killed = WIFSIGNALED(status);
+    gt_session_report(
+        &supervisor->session, &supervisor->session.exited,
+        json_pack("{ss si so sI sb}", "op", "exited", killed ? "signal" : "exit_status",
+                  killed ? WTERMSIG(status) : WEXITSTATUS(status), "cpu_time",
+                  gt_json_seconds(cpu_time), "peak_ram", (json_int_t)usage.ru_maxrss * 1024, "last",
+                  supervisor->phase == PHASE_OVER));
+}
+
+void gt_life_end_unstarted(struct supervisor *supervisor, int status)
+{
+    supervisor->phase = PHASE_OVER;
+    gt_life_report_exit(supervisor, status);
+    gt_life_release_front(supervisor, status);
+}
+
+void gt_life_fail(struct supervisor *supervisor, const char *text)
+{
+    gt_warn("%s", text);
+    gt_life_end_unstarted(supervisor, W_EXITCODE(GT_RUN_FAILED, 0));
+}
+
+void gt_life_start(struct supervisor *supervisor, const json_t *devices)
+{
+    struct gt_session *session = &supervisor->session;
+    struct gt_error error;
+    supervisor->answer_due = supervisor->give_up_at = GT_NEVER;
+    gt_child_place(devices);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (!gt_child_prepare(session, &error)) {
+        gt_life_fail(supervisor, error.text);
+        return;
+    }
+    supervisor->command = gt_child_start(supervisor->options->command, supervisor->inherited);
+    if (supervisor->command < 0) {
+        gt_fail_errno(&error, "cannot start a process for the command (see ulimit -u)");
+        gt_life_fail(supervisor, error.text);
+        return;
+    }
+    supervisor->phase = PHASE_RUNNING;
+    gt_relay_send(supervisor->relay,
+                  (struct gt_relay){.kind = GT_RELAY_STARTED, .pid = supervisor->command});
+    gt_session_report(session, &session->started,
+                      json_pack("{ss si si}", "op", "started", "pid", supervisor->command,
+                                "supervisor", getpid()));
+    const int keep[] = {supervisor->signals, supervisor->relay, session->channel.fd};
+    gt_close_others(STDERR_FILENO + 1, keep, GT_COUNT(keep));
+    gt_silence_fd(STDIN_FILENO);
+    gt_silence_fd(STDOUT_FILENO);
+    gt_lookout_start(&supervisor->lookout);
+    gt_watchdog_start(&supervisor->watchdog, supervisor->options->stall);
+    for (size_t i = 0; i < supervisor->options->repairs.count; i++) {
+        gt_session_note(session, "repair", supervisor->options->repairs.items[i]);
+    }
+}
+
+void gt_life_cancel(struct supervisor *supervisor)
+{
+    if (supervisor->cancelled) {
+        return;
+    }
+    supervisor->cancelled = true;
+    TELL(supervisor, "job %" PRIu64 " is cancelled", supervisor->session.id);
+    if (supervisor->phase == PHASE_QUEUED) {
+        gt_life_end_unstarted(supervisor, W_EXITCODE(0, SIGTERM));
+    } else {
+        gt_tree_signal(SIGTERM);
+        supervisor->kill_at = gt_now() + CANCEL_GRACE;
+    }
+}

@@ -1,0 +1,55 @@
+/* The supervisor's record, and the steps by which a job starts and ends. Private to this folder. */
+#pragma once
+
+#include "os/file.h"
+#include "runner/lookout.h"
+#include "runner/signals.h"
+#include "runner/watchdog.h"
+
+#define CANCEL_GRACE (5 * GT_SECOND)
+
+enum phase {
+    PHASE_QUEUED,
+    PHASE_RUNNING,
+    PHASE_ORPHANS, /* the command has ended, and some of its descendants have not */
+    PHASE_OVER,
+};
+
+struct supervisor {
+    const struct gt_run_options *options;
+    const struct gt_inherited *inherited;
+    enum phase phase;
+    int signals;
+    int relay; /* -1 once the front is gone, or done with */
+    pid_t front;
+    pid_t command;
+    bool front_is_stopped;
+    bool has_no_daemon;
+    bool cancelled;
+    bool stalled; /* and is being ended for it */
+    struct gt_session session;
+    struct gt_lookout lookout;
+    struct gt_watchdog watchdog;
+    struct gt_signal_memory signal_memory;
+
+    /* GT_NEVER when they do not apply. */
+    gt_nanos answer_due;
+    gt_nanos give_up_at;
+    gt_nanos kill_at;
+    char waiting_for[512]; /* empty until the job is known to wait */
+};
+
+/* A supervisor that blocked on a line could no longer pass signals on. */
+#define TELL(supervisor, ...) \
+    ((supervisor)->options->quiet || !gt_stderr_has_room() ? (void)0 : gt_warn(__VA_ARGS__))
+
+void gt_life_start(struct supervisor *supervisor, const json_t *devices);
+void gt_life_cancel(struct supervisor *supervisor);
+
+/* For a job that is still queued. Each `status` is as from waitpid. */
+void gt_life_end_unstarted(struct supervisor *supervisor, int status);
+void gt_life_fail(struct supervisor *supervisor, const char *text);
+
+void gt_life_report_exit(struct supervisor *supervisor, int status);
+void gt_life_release_front(struct supervisor *supervisor, int status);
+void gt_life_set_front_stopped(struct supervisor *supervisor, bool stopped);

@@ -1,0 +1,80 @@
+#include "shim/opencl/patch.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+#define ENTRIES_THROUGH(last) (offsetof(cl_icd_dispatch, last) / sizeof(entry_point) + 1)
+
+/* The mapping's permissions as /proc/self/maps shows them, or -1. */
+static int protection_of(uintptr_t address)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char *line = NULL;
+    size_t size = 0;
+    int protection = -1;
+    while (maps && protection < 0 && getline(&line, &size, maps) > 0) {
+        char *rest = NULL;
+        const uintptr_t from = strtoul(line, &rest, 16);
+        const uintptr_t to = strtoul(rest + 1, &rest, 16);
+        if (address >= from && address < to) {
+            protection =
+                PROT_READ | (rest[2] == 'w' ? PROT_WRITE : 0) | (rest[3] == 'x' ? PROT_EXEC : 0);
+        }
+    }
+    free(line);
+    if (maps) {
+        fclose(maps);
+    }
+    return protection;
+}
+
+bool gt_cl_patch_write(const struct gt_cl_patch *patch, const union gt_cl_table *from)
+{
+    const union gt_cl_table *hooks = (const union gt_cl_table *)&gt_cl_hooks;
+    const size_t page_size = (size_t)getpagesize();
+    char *const first = (char *)patch->live - (uintptr_t)patch->live % page_size;
+    const size_t pages = ((char *)&patch->live->entries[patch->length - 1] - first) / page_size + 1;
+    int protections[2] = {-1, -1}; /* a table is smaller than a page */
+    bool writable = true;
+    for (size_t i = 0; writable && i < GT_MIN(pages, 2); i++) {
+        protections[i] = protection_of((uintptr_t)(first + i * page_size));
+        writable = protections[i] >= 0 &&
+                   mprotect(first + i * page_size, page_size, protections[i] | PROT_WRITE) == 0;
+    }
+    for (size_t i = 0; writable && i < patch->length; i++) {
+        if (hooks->entries[i] && patch->original.entries[i]) {
+            patch->live->entries[i] = from->entries[i];
+        }
+    }
+    for (size_t i = 0; i < 2 && protections[i] >= 0; i++) {
+        mprotect(first + i * page_size, page_size, protections[i]);
+    }
+    return writable;
+}
+
+size_t gt_cl_table_length(cl_platform_id platform)
+{
+    static const struct {
+        const char *version;
+        size_t length;
+    } lengths[] = {
+        {"OpenCL 3.0", ENTRIES_THROUGH(clSetContextDestructorCallback)},
+        {"OpenCL 2.1", ENTRIES_THROUGH(clSetDefaultDeviceCommandQueue)},
+        {"OpenCL 2.0", ENTRIES_THROUGH(clSetKernelExecInfo)},
+        {"OpenCL 1.2", ENTRIES_THROUGH(clCreateFromGLTexture)},
+    };
+    char version[512] = "";
+    gt_cl_table_of(platform)->clGetPlatformInfo(platform, CL_PLATFORM_VERSION, sizeof version - 1,
+                                                version, NULL);
+    for (size_t i = 0; i < GT_COUNT(lengths); i++) {
+        if (strncmp(version, lengths[i].version, strlen(lengths[i].version)) >= 0) {
+            return lengths[i].length;
+        }
+    }
+    return ENTRIES_THROUGH(clEnqueueCopyBufferRect);
+}
