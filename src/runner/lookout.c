@@ -14,7 +14,7 @@
 #define FIRST_LOOK (20 * GT_MILLISECOND)
 #define EAGER_PERIOD (2 * GT_SECOND)
 #define LONGEST_PAUSE (30 * GT_SECOND)
-#define PAUSE_PER_CPU_TIME 2000
+#define PAUSE_PER_CPU_TIME 4000
 /* Starting a driver can take seconds, and a loader does that before it loads layers. */
 #define LOADER_PATIENCE (8 * GT_SECOND)
 
