@@ -18,6 +18,7 @@ ROUNDS = 5
 ALONE_REQUESTS = 10
 MANAGED_REQUESTS = 40
 NATIVE_REQUESTS = 12
+SAME_CLAIM_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,20 @@ def summary(
     return Figure(name, median(values), "x", at_most, at_least, note=f"rounds: {rounds}")
 
 
+def device_drains(events: list[dict[str, float]]) -> list[float]:
+    """In milliseconds. The log has a line for each low job, and the device waits for the last."""
+    if not events:
+        raise RuntimeError("gputurn log shows no drain")
+    longest: list[float] = []
+    claimed_at = 0.0
+    for event in sorted(events, key=lambda event: event["time"]):
+        if event["time"] - claimed_at > SAME_CLAIM_SECONDS:
+            claimed_at = event["time"]
+            longest.append(0)
+        longest[-1] = max(longest[-1], event["length"] * 1000)
+    return longest
+
+
 def measure() -> Iterator[Figure]:
     alone, managed, native = [], [], []
     with Instance() as instance:
@@ -68,9 +83,7 @@ def measure() -> Iterator[Figure]:
     work = ratios([each.work_rate for each in managed], [each.work_rate for each in native])
     yield summary("work done together, over native", work, at_least=0.90)
 
-    drains = [event["length"] * 1000 for event in events if event["kind"] == "drain"]
-    if not drains:
-        raise RuntimeError("gputurn log shows no drain")
+    drains = device_drains([event for event in events if event["kind"] == "drain"])
     for percent in (50, 90):
-        note = f"of {len(drains)} in the log"
+        note = f"of {len(drains)} claims in the log"
         yield Figure(f"p{percent} time to drain", percentile(drains, percent), "ms", note=note)
