@@ -26,8 +26,6 @@ PIGLIT = sorted(
 
 ENV = {
     **pocl(),
-    # Otherwise PoCL reports a share of the memory that the host has free.
-    "POCL_MEMORY_LIMIT": "2",
     "XDG_CACHE_HOME": str(BUILD.parent / "program-cache"),
     "XDG_DATA_HOME": str(BUILD.parent / "program-cache"),
 }
@@ -104,4 +102,4 @@ def test_piglit(gputurn, program):
     output = compare(
         gputurn, program, essence=without_addresses, status=None, waits_for_device=False
     )
-    assert "Running on" in output
+    assert output.startswith("## Test:")
