@@ -6,10 +6,12 @@ import subprocess
 import pytest
 
 from harness import ROOT, Instance
-from opencl import DOUBLES, LEGAL, POCL_VENDOR, CountingLayer, late_callbacks, pocl
+from opencl import DOUBLES, LEGAL, POCL_VENDOR, SANITIZED, CountingLayer, late_callbacks, pocl
 from rival import Rival
 
 CASES = subprocess.check_output([LEGAL, "--list"], text=True).split()
+# Sanitized runs are slow, so they take every case only where the gate has the most to do.
+SOME_CASES = CASES[::8] if SANITIZED else CASES
 NVIDIA_LOADERS = sorted((ROOT / "build" / "nvidia-loader").glob("targets/*/lib/libOpenCL.so.1"))
 
 
@@ -39,7 +41,7 @@ def check_contended(gputurn, case, extra_env, hold_first=True):
     assert (result.returncode, result.stderr, result.stdout) == (0, "", expected)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", SOME_CASES)
 def test_alone(gputurn, case):
     env, options = setting(case)
     expected = native_output(case)
@@ -57,7 +59,7 @@ def test_with_late_callbacks(gputurn, case):
     check_contended(gputurn, case, late_callbacks())
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", SOME_CASES)
 def test_with_another_layer(gputurn, case):
     layer = CountingLayer(gputurn)
     check_contended(gputurn, case, layer.env, hold_first=False)
@@ -65,7 +67,7 @@ def test_with_another_layer(gputurn, case):
 
 
 @pytest.mark.skipif(not NVIDIA_LOADERS, reason="./dev fetches NVIDIA's loader if it has micromamba")
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", SOME_CASES)
 def test_under_nvidias_loader(gputurn, case):
     loader = {
         "LD_LIBRARY_PATH": str(NVIDIA_LOADERS[0].parent),

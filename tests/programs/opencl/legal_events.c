@@ -57,7 +57,7 @@ static void fail_user_event(int commands)
     stir(&lane.stirrer, lane.queue, 1, start, &first);
     /* Every event is kept: PoCL 3.1 uses a failed command's event after freeing it. */
     for (int i = 1; i < commands; i++) {
-        stir(&lane.stirrer, lane.queue, 0.5, NULL, &last);
+        stir(&lane.stirrer, lane.queue, 2, NULL, &last);
     }
     SHOW(clSetUserEventStatus(start, -42));
     SHOW(clWaitForEvents(1, &first));
@@ -76,9 +76,10 @@ static void user_event_error(void)
     fail_user_event(2);
 }
 
+/* PoCL takes one more lock for each command that fails, and ThreadSanitizer can follow only 64. */
 static void user_event_error_deep(void)
 {
-    fail_user_event(40);
+    fail_user_event(10);
 }
 
 /* Work that does not depend on the failure, before it or beside it, still runs. */
@@ -88,10 +89,10 @@ static void fail_beside_other_work(cl_command_queue_properties properties)
     struct lane doomed[] = {new_lane(&healthy.rig, properties), new_lane(&healthy.rig, properties)};
     cl_event start = new_user_event(healthy.rig.context);
     cl_event last = start;
-    for (int i = 0; i < 20; i++) {
-        struct lane *lane = &doomed[i / 10];
-        stir_many(&healthy.stirrer, healthy.queue, 2, 0.5);
-        stir(&lane->stirrer, lane->queue, 1, last, &last);
+    for (int i = 0; i < 10; i++) {
+        struct lane *lane = &doomed[i / 5];
+        stir_many(&healthy.stirrer, healthy.queue, 4, 0.5);
+        stir(&lane->stirrer, lane->queue, 2, last, &last);
     }
     SHOW(clSetUserEventStatus(start, -42));
     SHOW(clWaitForEvents(1, &last));
