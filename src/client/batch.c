@@ -18,7 +18,7 @@
 static struct gt_list spent = {&spent, &spent};
 static int keepers;
 
-struct gt_terms gt_lane_terms(const struct gt_lane *lane, gt_nanos now)
+GT_OUT_OF_LINE struct gt_terms gt_lane_terms(const struct gt_lane *lane, gt_nanos now)
 {
     uint32_t flags = 0;
     gt_nanos window = UNMANAGED_WINDOW;

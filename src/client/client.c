@@ -43,7 +43,7 @@ void gt_client_wait(pthread_cond_t *condition, gt_nanos deadline)
     gt_cond_wait_until(condition, &gt_client.lock, deadline);
 }
 
-void gt_client_label(struct gt_label *label, const char *work, bool refresh)
+GT_OUT_OF_LINE void gt_client_label(struct gt_label *label, const char *work, bool refresh)
 {
     if (this_thread.thread == 0) {
         this_thread.thread = (int32_t)syscall(SYS_gettid);

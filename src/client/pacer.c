@@ -41,7 +41,7 @@ void gt_pacer_wake(void)
     wake_by(1);
 }
 
-void gt_pacer_notice(struct gt_stream *stream, gt_nanos now)
+GT_OUT_OF_LINE void gt_pacer_notice(struct gt_stream *stream, gt_nanos now)
 {
     struct gt_lane *lane = stream->lane;
     const struct gt_terms terms = gt_lane_terms(lane, now);

@@ -79,7 +79,7 @@ static void end_switch(struct gt_stream *stream)
     }
 }
 
-static void await_switch(const struct gt_stream *stream)
+GT_OUT_OF_LINE static void await_switch(const struct gt_stream *stream)
 {
     const gt_nanos deadline = gt_now() + SWITCH_PATIENCE;
     switch_waiters++;
@@ -90,7 +90,7 @@ static void await_switch(const struct gt_stream *stream)
     switch_waiters--;
 }
 
-static void watch(struct gt_batch *batch)
+GT_OUT_OF_LINE static void watch(struct gt_batch *batch)
 {
     struct gt_stream *stream = batch->stream;
     struct gt_signal *signal = batch->signal;
@@ -123,7 +123,7 @@ static void seal(struct gt_stream *stream)
     }
 }
 
-bool gt_stream_seal_idle_tail(struct gt_stream *stream)
+GT_OUT_OF_LINE bool gt_stream_seal_idle_tail(struct gt_stream *stream)
 {
     if (stream->switching || stream->closed) {
         return false;
@@ -204,8 +204,8 @@ static void add_command(struct gt_batch *batch, const struct gt_command *command
     }
 }
 
-static struct gt_batch *start_batch(struct gt_stream *stream, const struct gt_command *command,
-                                    gt_nanos cost)
+GT_OUT_OF_LINE static struct gt_batch *start_batch(struct gt_stream *stream,
+                                                   const struct gt_command *command, gt_nanos cost)
 {
     begin_switch(stream);
     seal(stream);
@@ -256,8 +256,8 @@ static bool may_join(const struct gt_batch *tail, const struct gt_command *comma
 void gt_submit_begin(struct gt_stream *stream, const struct gt_command *command,
                      struct gt_submission *submission)
 {
-    *submission = (struct gt_submission){0};
     if (stream->generation != generation) {
+        *submission = (struct gt_submission){0};
         return;
     }
     *submission = (struct gt_submission){
@@ -280,7 +280,7 @@ void gt_submit_begin(struct gt_stream *stream, const struct gt_command *command,
     }
 }
 
-static void finish_all(const struct gt_submission *submission)
+GT_OUT_OF_LINE static void finish_all(const struct gt_submission *submission)
 {
     struct gt_stream *stream = submission->stream;
     if (!submission->alone || stream->position != submission->position) {

@@ -35,8 +35,8 @@ static bool is_unmet(const struct gt_queue *queue, cl_event event, enum gt_wait_
 }
 
 /* Releases the lock while it asks the driver. */
-static enum gt_waits check_waits(const struct gt_cl_call *call, const struct gt_queue *queue,
-                                 enum gt_wait_check check)
+GT_OUT_OF_LINE static enum gt_waits
+check_waits(const struct gt_cl_call *call, const struct gt_queue *queue, enum gt_wait_check check)
 {
     if (check == GT_CHECK_NOTHING) {
         return GT_WAITS_UNCHECKED;
@@ -89,7 +89,7 @@ static bool classify(struct gt_cl_call *call, const struct gt_queue *queue,
 }
 
 /* Without order there is no place in the queue to put a barrier, so each command waits for it. */
-static void wait_for_barrier(struct gt_cl_call *call)
+GT_OUT_OF_LINE static void wait_for_barrier(struct gt_cl_call *call)
 {
     call->own_waits = reallocarray(NULL, (size_t)call->wait_count + 1, sizeof(cl_event));
     if (call->own_waits) {
@@ -108,7 +108,7 @@ static void CL_CALLBACK on_prerequisite(cl_event event GT_UNUSED, cl_int status 
     gt_batch_prerequisite_met(batch);
 }
 
-static void await_prerequisites(const struct gt_cl_call *call)
+GT_OUT_OF_LINE static void await_prerequisites(const struct gt_cl_call *call)
 {
     struct gt_batch *batch = call->submission.batch;
     for (cl_uint i = 0; i < call->wait_count; i++) {
@@ -183,7 +183,9 @@ cl_int gt_cl_end(struct gt_cl_call *call, cl_int status)
     } else if (status == CL_SUCCESS && call->drains) {
         outcome = GT_OUTCOME_DRAINED;
     }
-    free(call->own_waits);
+    if (call->own_waits) {
+        free(call->own_waits);
+    }
     gt_client_lock();
     gt_submit_end(&call->submission, outcome, (struct gt_signal *)signal);
     end_use(call, status);
@@ -191,7 +193,7 @@ cl_int gt_cl_end(struct gt_cl_call *call, cl_int status)
     return status;
 }
 
-static bool should_retry(struct gt_cl_call *call)
+GT_OUT_OF_LINE static bool should_retry(struct gt_cl_call *call)
 {
     gt_client_lock();
     const bool again = gt_cl_use_retry(&call->memory, call->status);

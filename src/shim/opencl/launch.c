@@ -4,9 +4,11 @@
 
 #include "shim/opencl/call.h"
 
-static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
-                                 const size_t *offset, const size_t *global, const size_t *local,
-                                 cl_uint wait_count, const cl_event *waits, cl_event *event)
+GT_INLINE_ALL static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel,
+                                               cl_uint dimensions, const size_t *offset,
+                                               const size_t *global, const size_t *local,
+                                               cl_uint wait_count, const cl_event *waits,
+                                               cl_event *event)
 {
     struct gt_cl_call call =
         GT_CL_CALL(.name = "kernel", .kernel = kernel, .size = gt_cl_volume(dimensions, global),

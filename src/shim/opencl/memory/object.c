@@ -41,7 +41,7 @@ void gt_cl_objects_stop_proxying(void)
     proxying = false;
 }
 
-void gt_cl_objects_wait(gt_nanos deadline)
+GT_OUT_OF_LINE void gt_cl_objects_wait(gt_nanos deadline)
 {
     gt_client_wait(&changed, deadline);
 }
@@ -183,7 +183,7 @@ void gt_cl_memory_settle(struct gt_cl_memory *memory)
     }
 }
 
-void gt_cl_memory_put(struct gt_cl_memory *memory)
+GT_OUT_OF_LINE void gt_cl_memory_put(struct gt_cl_memory *memory)
 {
     memory->holds--;
     gt_cl_memory_settle(memory);
@@ -207,7 +207,7 @@ void gt_cl_store_free(struct gt_cl_store *store)
     free(store);
 }
 
-void gt_cl_store_report_pin(struct gt_cl_store *store)
+GT_OUT_OF_LINE void gt_cl_store_report_pin(struct gt_cl_store *store)
 {
     for (size_t i = 0; i < store->charge_count; i++) {
         gt_ledger_pin(&store->charges[i].allocation, store->fixed || store->maps > 0);

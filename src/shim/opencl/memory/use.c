@@ -116,7 +116,7 @@ static struct gt_cl_store *first_unready(struct gt_cl_use *use)
 }
 
 /* Nothing is in use meanwhile, so all else that the call needs can be evicted while it waits. */
-static cl_int make_ready(const struct gt_cl_use *use, struct gt_cl_store *store)
+GT_OUT_OF_LINE static cl_int make_ready(const struct gt_cl_use *use, struct gt_cl_store *store)
 {
     struct gt_cl_memory *owner = store->owner;
     cl_int status = CL_SUCCESS;
@@ -131,7 +131,7 @@ static cl_int make_ready(const struct gt_cl_use *use, struct gt_cl_store *store)
 }
 
 /* Threads may launch one kernel at once, but must not set its arguments while another does. */
-static cl_int renew_arguments(struct gt_cl_bindings *bindings)
+GT_OUT_OF_LINE static cl_int renew_arguments(struct gt_cl_bindings *bindings)
 {
     const gt_nanos deadline = gt_now() + RENEWAL_PATIENCE;
     while (bindings->renewing && gt_now() < deadline) {
