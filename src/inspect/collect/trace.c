@@ -28,6 +28,7 @@ enum {
     ENOUGH_CALLS = 200,
     ENOUGH_PAUSES = 6,
     ENOUGH_SAMPLES = 128,
+    ENOUGH_WITHOUT_A_REPEAT = 24, /* a spin has too few states to get this far */
     SYSCALL_STOP = SIGTRAP | 0x80,
 };
 
@@ -127,7 +128,9 @@ static void finish(const struct session *session, struct subject *subject)
 static bool has_shown_enough(const struct subject *subject)
 {
     const struct gt_trace *trace = subject->thread->trace;
-    return trace->refusal != 0 || trace->calls >= ENOUGH_CALLS ||
+    const bool at_work =
+        trace->states == trace->samples && trace->states >= ENOUGH_WITHOUT_A_REPEAT;
+    return at_work || trace->refusal != 0 || trace->calls >= ENOUGH_CALLS ||
            trace->samples >= ENOUGH_SAMPLES ||
            (!subject->busy && subject->tally.pauses >= ENOUGH_PAUSES);
 }
@@ -212,7 +215,7 @@ static void *trace_all(void *argument)
             }
             any |= subject->attached;
         }
-        nap = active ? 0 : GT_MIN(2 * nap + 10 * GT_MICROSECOND, GT_MILLISECOND);
+        nap = active ? 0 : GT_MIN(4 * nap + 20 * GT_MICROSECOND, GT_MILLISECOND);
         if (nap > 0) {
             const struct timespec pause = gt_timespec(nap);
             nanosleep(&pause, NULL);
