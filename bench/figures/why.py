@@ -43,16 +43,23 @@ def answers() -> Iterator[Figure]:
 
 
 def watching() -> Iterator[Figure]:
-    """The supervisor's whole CPU time, so an upper bound. A computing job is the dearest kind."""
+    """Two supervisors side by side, over computing jobs, which are the dearest kind to watch."""
     with Instance() as instance:
-        run = instance.start("--stall", STALL_LIMIT, "--", stuck.STUCK, "compute")
-        stuck.read_roles(instance, run, "healthy")
-        supervisor = instance.job("stuck")["supervisor_pid"]
+        supervisors = []
+        for name, options in ("watched", ("--stall", STALL_LIMIT)), ("control", ()):
+            run = instance.start("--name", name, *options, "--", stuck.STUCK, "compute")
+            stuck.read_roles(instance, run, "healthy")
+            supervisors.append(instance.job(name)["supervisor_pid"])
         time.sleep(STALL_LIMIT / 8)
-        before = cpu_seconds(supervisor)
+        before = [cpu_seconds(pid) for pid in supervisors]
         time.sleep(STALL_WATCH)
-        share = 100 * (cpu_seconds(supervisor) - before) / STALL_WATCH
-    yield Figure(f"--stall {STALL_LIMIT}s, of a core", share, "%", at_most=0.1, digits=3)
+        watched, control = (
+            100 * (cpu_seconds(pid) - start) / STALL_WATCH
+            for pid, start in zip(supervisors, before, strict=True)
+        )
+    name = f"--stall {STALL_LIMIT}s adds, of a core"
+    note = f"without it the supervisor uses {control:.3f}%"
+    yield Figure(name, watched - control, "%", at_most=0.1, digits=3, note=note)
 
 
 def measure() -> Iterator[Figure]:
