@@ -200,6 +200,7 @@ struct gt_process_facts {
     pid_t parent;
     pid_t tracer;
     uint64_t start_ticks;
+    uint64_t child_faults; /* grows with every child that it collects */
     enum gt_role role;
     char name[GT_THREAD_NAME_SIZE];
     char command[GT_COMMAND_SIZE];

@@ -39,7 +39,7 @@ bool gt_inspect(pid_t root, gt_status_source *ask_daemon, struct gt_inspection *
 static void add_progress(const struct gt_thread_facts *thread, struct gt_progress *progress)
 {
     progress->members += (uint64_t)thread->tid;
-    progress->usage.running += thread->usage.running;
+    progress->usage.running += thread->usage.running + thread->usage.queued;
     progress->usage.reads += thread->usage.reads;
     progress->usage.writes += thread->usage.writes;
     progress->usage.moved += thread->usage.moved;
@@ -53,6 +53,8 @@ struct gt_progress gt_measure_progress(pid_t root, gt_status_source *ask_daemon)
     bool has_inner_job = false;
     for (size_t p = 0; p < facts.process_count; p++) {
         const struct gt_process_facts *process = &facts.processes[p];
+        /* Children that came and went between two samples. */
+        progress.members += process->own ? 0 : process->child_faults;
         has_shim |= gt_process_has_shim(process);
         has_inner_job |= process->own && process->pid != root;
         for (size_t t = 0; t < process->thread_count; t++) {

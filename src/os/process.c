@@ -13,6 +13,7 @@
 /* Numbered as in proc(5). */
 enum stat_field {
     FIELD_PARENT = 4,
+    FIELD_CHILD_FAULTS = 11,
     FIELD_USER_TICKS = 14,
     FIELD_SYSTEM_TICKS = 15,
     FIELD_START_TICKS = 22,
@@ -44,6 +45,7 @@ bool gt_process_parse_stat(const char *text, struct gt_process *process)
         .start_ticks = fields[FIELD_START_TICKS],
         .user_ticks = fields[FIELD_USER_TICKS],
         .system_ticks = fields[FIELD_SYSTEM_TICKS],
+        .child_faults = fields[FIELD_CHILD_FAULTS],
         .resident_pages = fields[FIELD_RESIDENT_PAGES],
     };
     memcpy(process->name, open + 1, GT_MIN((size_t)(close - open - 1), sizeof process->name - 1));

@@ -15,6 +15,7 @@ struct gt_process {
     uint64_t start_ticks; /* with the pid, an identity that is never reused */
     uint64_t user_ticks;
     uint64_t system_ticks;
+    uint64_t child_faults; /* grows with every child that it collects */
     uint64_t resident_pages;
 };
 

@@ -75,7 +75,8 @@ def test_jobs_that_make_progress_are_left_be(gputurn):
         gputurn.start(*KILL, "--", "sh", "-c", "while sleep 0.05; do :; done"),
     ]
     outlive_a_stalled_job(gputurn)
-    assert [job.poll() for job in jobs] == [None] * len(jobs)
+    for job in jobs:
+        assert job.poll() is None, job.stderr.read()
 
 
 def test_waiting_for_gputurn_is_no_stall(gputurn):

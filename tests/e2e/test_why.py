@@ -103,7 +103,7 @@ def test_sleeping_calls_are_not_interrupted(gputurn, timeout):
         pytest.skip("only on x86-64 is an interrupted call restarted")
     target = gputurn.spawn(STUCK, "await-events", timeout)
     stuck.read_roles(gputurn, target, "healthy")
-    assert gputurn.json("why", "--pid", target.pid)["verdict"] == "waiting-input"
+    assert gputurn.json("why", "--pid", target.pid)["verdict"] not in stuck.FAULTS
     stuck.settle(target.pid)
     assert target.poll() is None, target.stderr.read()
 

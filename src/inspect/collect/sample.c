@@ -224,6 +224,7 @@ bool gt_sample_process(const struct gt_process *found, enum gt_role role, enum g
         .pid = found->pid,
         .parent = found->parent,
         .start_ticks = found->start_ticks,
+        .child_faults = found->child_faults,
         .role = role,
         .own = runs_this_program(found->pid),
     };
