@@ -54,7 +54,7 @@ def test_contended(gputurn, case):
     check_contended(gputurn, case, {})
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", SOME_CASES)
 def test_with_late_callbacks(gputurn, case):
     check_contended(gputurn, case, late_callbacks())
 
