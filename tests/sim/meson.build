@@ -3,4 +3,4 @@ simulation = executable(
   files('invariants.c', 'populate.c', 'test_simulation.c', 'world.c'),
   dependencies: [core, cmocka],
 )
-test('simulation', simulation, suite: 'unit', timeout: 900)
+test('simulation', simulation, suite: 'simulation', timeout: 900)
