@@ -1,6 +1,7 @@
 """Starting, finding and stopping the daemon, and what it does with bad company."""
 
 import array
+import contextlib
 import fcntl
 import json
 import os
@@ -40,8 +41,12 @@ def receive(client):
 
 
 def daemons(gputurn):
-    names = {pid: Path(f"/proc/{pid}/comm") for pid in gputurn.processes()}
-    return [pid for pid in names if alive(pid) and names[pid].read_text() == "gputurn-daemon\n"]
+    found = []
+    for pid in gputurn.processes():
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text() == "gputurn-daemon\n":
+                found.append(pid)
+    return found
 
 
 def test_twenty_runs_at_once_start_exactly_one_daemon(gputurn):
