@@ -10,6 +10,8 @@ from opencl import DOUBLES, LEGAL, POCL_VENDOR, SANITIZED, CountingLayer, late_c
 from rival import Rival
 
 CASES = subprocess.check_output([LEGAL, "--list"], text=True).split()
+if SANITIZED:
+    CASES.remove("exit-in-signal-handler")  # They object to that, with or without gputurn.
 # Sanitized runs are slow, so they take every case only where the gate has the most to do.
 SOME_CASES = CASES[::8] if SANITIZED else CASES
 NVIDIA_LOADERS = sorted((ROOT / "build" / "nvidia-loader").glob("targets/*/lib/libOpenCL.so.1"))

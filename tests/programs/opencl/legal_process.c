@@ -258,7 +258,7 @@ static void exit_at_once(int number)
     exit(number == SIGALRM ? EXIT_SUCCESS : EXIT_FAILURE); /* NOLINT: unsafe, and very common */
 }
 
-/* The signal is all but sure to land inside an OpenCL call. */
+/* The signal is all but sure to land inside an OpenCL call, and none of these is in malloc. */
 static void exit_in_signal_handler(void)
 {
     const struct lane lane = used_lane();
@@ -266,7 +266,8 @@ static void exit_in_signal_handler(void)
     signal(SIGALRM, exit_at_once);
     ualarm(20000, 0);
     for (;;) {
-        clSetKernelArg(lane.stirrer.kernel, 0, sizeof(cl_mem), &lane.stirrer.state);
+        clRetainKernel(lane.stirrer.kernel);
+        clReleaseKernel(lane.stirrer.kernel);
     }
 }
 
