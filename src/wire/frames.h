@@ -33,11 +33,18 @@ enum gt_frame_type {
     GT_FRAME_ASK = 21,
     GT_FRAME_WITHDRAW = 22,
     GT_FRAME_EVICTED = 23,
+    /* From the library, on a connection of its own. */
+    GT_FRAME_RESERVE = 40,
     /* To a shim. */
     GT_FRAME_WAKE = 48, /* the page has changed */
     GT_FRAME_ANSWER = 49,
     GT_FRAME_EVICT = 50,
+    /* To the library. */
+    GT_FRAME_RESERVED = 72,
 };
+
+/* An enum gt_priority plus one. 0 is the job's own, or "not known". */
+typedef uint32_t gt_wire_priority;
 
 struct gt_frame_header {
     uint32_t size; /* of what follows */
@@ -103,6 +110,8 @@ struct gt_demand {
     uint32_t flags;
     struct gt_label running;
     struct gt_label waiting;
+    gt_wire_priority priority; /* of the highest work that could run */
+    gt_wire_priority ceiling;  /* the highest that the process has used, or is set up to use */
 };
 
 /* Memory given back, or taken while the daemon did not answer. */
@@ -145,8 +154,35 @@ struct gt_eviction {
     uint64_t bytes;
 };
 
+/* Room for one task of a job. It is held until the connection closes or its process ends. */
+struct gt_reserve {
+    char job[GT_TOKEN_SIZE];
+    char padding[7];
+    uint64_t task; /* random; says who is back after a lost connection */
+    uint64_t gpu_memory;
+    gt_wire_priority priority;
+    uint32_t running; /* it was granted by an earlier daemon, or went ahead without one */
+    char class_name[64];
+    char name[64];
+    char device[GT_DEVICE_ID_SIZE]; /* or empty, for any that the job may use */
+};
+
+enum gt_reservation_state {
+    GT_RESERVATION_GRANTED = 0,
+    GT_RESERVATION_QUEUED = 1, /* another answer follows */
+    GT_RESERVATION_REFUSED = 2,
+};
+
+struct gt_reserved {
+    uint32_t state;
+    uint32_t padding;
+    char device[GT_DEVICE_ID_SIZE]; /* where the memory is set aside, or empty */
+    char text[256];                 /* what it waits for, or why it was refused */
+};
+
 _Static_assert(sizeof(struct gt_hello) == 16, "the hello is frozen");
 _Static_assert(sizeof(struct gt_join) == 48, "frames have no hidden padding");
 _Static_assert(sizeof(struct gt_attach) == 232, "frames have no hidden padding");
-_Static_assert(sizeof(struct gt_demand) == 232, "frames have no hidden padding");
+_Static_assert(sizeof(struct gt_demand) == 240, "frames have no hidden padding");
 _Static_assert(sizeof(struct gt_ask) == 136, "frames have no hidden padding");
+_Static_assert(sizeof(struct gt_reserve) == 240, "frames have no hidden padding");

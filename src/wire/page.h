@@ -27,7 +27,9 @@ enum gt_activity {
 struct gt_page_lane {
     /* Written by the daemon. */
     _Alignas(64) _Atomic uint32_t gate;
-    _Atomic uint32_t window_us; /* how much work may be on the device at once */
+    _Atomic uint32_t window_us;             /* how much work may be on the device at once */
+    _Atomic gt_wire_priority priority;      /* the job's */
+    _Atomic gt_wire_priority most_priority; /* the highest that its user may have */
 
     /* Written by the process. */
     _Alignas(64) _Atomic uint64_t commands;
