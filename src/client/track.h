@@ -1,0 +1,81 @@
+/*
+ * Remembers where the program made each object, so that a shortage or a leak can be blamed on the
+ * call site that holds the memory. A shim reports the program's own calls, from the program's
+ * thread: never what it makes for itself, and never a move by eviction.
+ *
+ * The tracker has a lock of its own, so call with or without the client's, unless noted. Every
+ * `call` is the name of the API's function, in storage that lasts. Nothing here changes errno.
+ */
+#pragma once
+
+#include "client/client.h"
+#include "wire/objects.h"
+
+/* Kinds that are addresses are looked up as one, so any of them will do for a free or a use. */
+struct gt_handle {
+    enum gt_object_kind kind;
+    uint64_t value; /* 0 for none */
+};
+
+#define GT_HANDLE(kind, value) ((struct gt_handle){(kind), (uint64_t)(uintptr_t)(value)})
+
+struct gt_made {
+    struct gt_handle handle;
+    const char *call;
+    gt_bytes bytes;
+    const struct gt_lane *lane; /* NULL if unknown, or for the host */
+    struct gt_handle parent;    /* what it keeps alive, or dies with: usually its context */
+    bool borrowed;              /* the program may use it, but holds no reference yet */
+};
+
+/*
+ * Whether the job runs with --leaks. Without it, only kinds that are memory and contexts are
+ * remembered, and calls for the others return at once.
+ */
+bool gt_track_everything(void);
+
+/* After the driver has made it. It starts with one reference, and takes the caller's stack. */
+void gt_track_made(const struct gt_made *made);
+
+/* After the driver has added a reference. False if the handle is not alive, as far as is known. */
+bool gt_track_retained(struct gt_handle handle, const char *call);
+
+/*
+ * BEFORE the driver is asked to drop a reference, since it may then give the handle to another
+ * thread, or crash. With --leaks, one release too many is reported. Unknown handles are ignored.
+ */
+void gt_track_released(struct gt_handle handle, const char *call);
+
+/* The driver refused this thread's last release for some passing reason, so the object lives on. */
+void gt_track_release_failed(struct gt_handle handle);
+
+/*
+ * Before a call that takes the handle, or an address anywhere inside an allocation. Notes the time
+ * and, with --leaks, reports a use after release. Unknown handles are ignored.
+ */
+void gt_track_used(struct gt_handle handle, const char *call);
+
+/* The same for a word that only may be an address, such as a kernel's argument. Reports nothing. */
+void gt_track_touched(uint64_t address);
+
+/*
+ * The driver has destroyed everything that has `parent` for an ancestor, as the end or the reset of
+ * a CUDA context does. The parent's own references stay as they are.
+ */
+void gt_track_swept(struct gt_handle parent, const char *call);
+
+struct gt_shortage {
+    const char *call;
+    const char *error;          /* the API's name for what the program is about to get */
+    gt_bytes bytes;             /* 0 if the call asked for none, as a launch or a wait */
+    const struct gt_lane *lane; /* NULL if unknown */
+    bool host;                  /* the call asked for host memory */
+    bool doubtful;              /* the error has other causes too, as CL_OUT_OF_RESOURCES has */
+};
+
+/*
+ * WITHOUT the client's lock, just before any out-of-memory error is returned to the program,
+ * whether it is the driver's or follows gt_ledger_explain. Writes the account to standard error,
+ * ever more rarely, and may take a few seconds to.
+ */
+void gt_track_shortage(const struct gt_shortage *shortage);

@@ -1,0 +1,1 @@
+track_sources = files('track.c')
