@@ -1,6 +1,8 @@
 # GCC would clear each call's record with `rep stos`, which is an eighth of a launch's cost.
 launch_path_args = cc.get_supported_arguments('-fno-plt', '-mstringop-strategy=libcall')
 
+subdir('track')
+
 client = declare_dependency(
   dependencies: [os, wire, threads],
   link_with: static_library(
@@ -20,6 +22,7 @@ client = declare_dependency(
       'victims.c',
       'window.c',
     ),
+    track_sources,
     c_args: launch_path_args,
     dependencies: [os, wire, threads],
   ),
