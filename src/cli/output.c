@@ -1,9 +1,13 @@
 #include "cli/output.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "base/error.h"
 #include "base/text.h"
+#include "cli/commands.h"
 
 void gt_print_json(json_t *body)
 {
@@ -23,4 +27,13 @@ void gt_print_line(const char *format, ...)
     va_end(arguments);
     char escaped[GT_ESCAPED_SIZE(sizeof line)];
     puts(gt_escape(escaped, sizeof escaped, line));
+}
+
+int gt_finish_output(int status)
+{
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == GT_EXIT_OK) {
+        gt_warn("cannot write to standard output: %s", strerror(errno));
+        return GT_EXIT_FAILURE;
+    }
+    return status;
 }

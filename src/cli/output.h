@@ -13,3 +13,6 @@ void gt_print_json(json_t *body);
 
 /* Prints one line, with control characters escaped, so that users' text stays text. */
 void gt_print_line(const char *format, ...) GT_PRINTF(1, 2);
+
+/* The exit status of a command that ended with `status`, given that its output may be lost. */
+int gt_finish_output(int status);
