@@ -1,10 +1,11 @@
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/helper.h"
+#include "cli/output.h"
 
 static int command_help(int argc, char *argv[]);
 
@@ -16,15 +17,15 @@ static const struct command {
     {"run", gt_command_run, "run a command as a job that takes turns on the GPUs"},
     {"status", gt_command_status, "show who holds what, and who waits"},
     {"devices", gt_command_devices, "list the devices"},
-    {"log", gt_command_log, "show each wait, and who held the device meanwhile"},
-    {"history", gt_command_history, "list past jobs, declared against measured"},
+    {"log", gt_command_in_helper, "show each wait, and who held the device meanwhile"},
+    {"history", gt_command_in_helper, "list past jobs, declared against measured"},
     {"set", gt_command_set, "change a job's priority"},
     {"pause", gt_command_pause, "hold a job's GPU work"},
     {"resume", gt_command_resume, "let a paused job go on"},
     {"cancel", gt_command_cancel, "end a job and all its processes"},
     {"why", gt_command_why, "say what a job or process is waiting for"},
     {"doctor", gt_command_doctor, "check for the known causes of hangs"},
-    {"daemon", gt_command_daemon, "run the daemon in the foreground"},
+    {"daemon", gt_command_in_helper, "run the daemon in the foreground"},
     {"stop", gt_command_stop, "stop the daemon; jobs go on"},
     {"help", command_help, "show this list"},
 };
@@ -79,9 +80,5 @@ int main(int argc, char *argv[])
     } else {
         status = dispatch(argc - 1, argv + 1);
     }
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == GT_EXIT_OK) {
-        gt_warn("cannot write to standard output: %s", strerror(errno));
-        return GT_EXIT_FAILURE;
-    }
-    return status;
+    return gt_finish_output(status);
 }

@@ -1,22 +1,43 @@
+cli = declare_dependency(
+  dependencies: control,
+  link_with: static_library(
+    'cli',
+    files('output.c', 'report.c', 'table.c', 'usage.c'),
+    dependencies: control,
+  ),
+)
+
 gputurn = executable(
   'gputurn',
   files(
     'change.c',
-    'daemon.c',
     'devices.c',
     'doctor.c',
-    'history.c',
-    'log.c',
+    'helper.c',
     'main.c',
-    'output.c',
-    'past.c',
-    'report.c',
     'run.c',
     'status.c',
-    'table.c',
-    'usage.c',
+    'stop.c',
     'why.c',
   ),
-  dependencies: [control, daemon, doctor, history, inspect, runner],
+  dependencies: [cli, doctor, inspect, runner],
   install: true,
 )
+
+# The commands that need heavy libraries: see helper.h.
+helpers = {
+  'daemon': [files('daemon.c'), daemon],
+  'history': [files('history.c', 'past.c'), history],
+  'log': [files('log.c', 'past.c'), history],
+}
+
+foreach name, parts : helpers
+  executable(
+    'gputurn-' + name,
+    ['helper_main.c', parts[0]],
+    c_args: '-DGT_COMMAND=gt_command_' + name,
+    dependencies: [cli, parts[1]],
+    install: true,
+    install_dir: helper_dir,
+  )
+endforeach

@@ -94,16 +94,16 @@ static bool fork_orphan(const struct gt_instance *instance, const char *program,
 /* The daemon closes the pipe once it listens, or first writes why it cannot. */
 static bool start_daemon(const struct gt_instance *instance, struct gt_error *error)
 {
-    struct gt_path self;
+    struct gt_path program;
     int ends[2];
-    if (!gt_find_self(&self, error)) {
+    if (!gt_find_helper("cli", GT_DAEMON_NAME, &program, error)) {
         return false;
     }
     if (pipe2(ends, O_CLOEXEC) != 0) {
         return gt_fail_errno(error, "cannot start the daemon");
     }
     GT_AUTO_CLOSE int reading = ends[0];
-    const bool forked = fork_orphan(instance, self.text, ends[1]);
+    const bool forked = fork_orphan(instance, program.text, ends[1]);
     gt_close(&ends[1]);
     if (!forked || !gt_await_fd(reading, POLLIN, gt_now() + START_PATIENCE)) {
         return gt_fail_errno(error, "cannot start the daemon");

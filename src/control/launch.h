@@ -22,5 +22,5 @@ enum gt_contact gt_daemon_contact(struct gt_channel *channel, const struct gt_in
 /* The descriptor on which a daemon that was started on demand says why it cannot run. */
 #define GT_READY_FD 3
 
-/* What ps calls a daemon that was started on demand. */
+/* The helper that is the daemon, and what ps calls one that was started on demand. */
 #define GT_DAEMON_NAME "gputurn-daemon"

@@ -29,11 +29,16 @@ bool gt_find_helper(const char *source_folder, const char *name, struct gt_path 
     }
     const int folder_length = (int)(gt_basename(self.text) - self.text);
     struct gt_path installed;
+    struct gt_path beside; /* for one installed helper that looks for another */
     struct gt_path built;
     gt_format(installed.text, sizeof installed.text, "%.*s%s/%s", folder_length, self.text,
               GT_HELPERS_FROM_BINDIR, name);
+    gt_format(beside.text, sizeof beside.text, "%.*s%s", folder_length, self.text, name);
     gt_format(built.text, sizeof built.text, "%.*s../%s/%s", folder_length, self.text,
               source_folder, name);
-    return realpath(installed.text, path->text) || realpath(built.text, path->text) ||
-           gt_fail(error, "%s is missing; reinstall gputurn", installed.text);
+    return realpath(installed.text, path->text) || realpath(beside.text, path->text) ||
+           realpath(built.text, path->text) ||
+           gt_fail(error, "%s is missing; reinstall gputurn",
+                   gt_starts_with(gt_basename(self.text), "gputurn-") ? beside.text
+                                                                      : installed.text);
 }

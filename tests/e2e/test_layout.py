@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, ROOT
+from harness import BUILD, GPUTURN, ROOT
 from opencl import PUPPET, SANITIZED, pocl
 
 SHIM = BUILD / "src" / "shim" / "opencl" / "libgputurn-opencl.so"
@@ -60,6 +60,13 @@ def test_the_policy_calls_nothing_outside_itself():
     objects = list((BUILD / "src" / "core").glob("*.p/*.o"))
     outside = symbols("--undefined-only", *objects) - symbols("--defined-only", *objects)
     assert objects and outside <= {"memset", "memcpy", "__stack_chk_fail", "_GLOBAL_OFFSET_TABLE_"}
+
+
+@pytest.mark.skipif(SANITIZED, reason="sanitizers add libraries and symbols")
+def test_what_starts_every_job_links_no_heavy_library():
+    dynamic = subprocess.check_output(["readelf", "--dynamic", GPUTURN], text=True)
+    needed = set(re.findall(r"\(NEEDED\).*\[lib(.*)\.so", dynamic))
+    assert needed == {"c", "inih", "jansson"}
 
 
 def test_an_installed_tree_works_wherever_it_is_moved(gputurn):
