@@ -4,6 +4,7 @@
 
 #include "client/claim.h"
 #include "client/link.h"
+#include "client/loan.h"
 #include "client/pacer.h"
 #include "os/clock.h"
 
@@ -33,14 +34,21 @@ GT_OUT_OF_LINE struct gt_terms gt_lane_terms(const struct gt_lane *lane, gt_nano
     };
 }
 
-struct gt_batch *gt_batch_new(struct gt_stream *stream)
+struct gt_batch *gt_batch_new(struct gt_stream *stream, struct gt_rank rank)
 {
     struct gt_batch *batch = malloc(sizeof *batch);
     if (batch) {
-        *batch = (struct gt_batch){.stream = stream, .lane = stream->lane, .label_cost = -1};
+        *batch = (struct gt_batch){.stream = stream,
+                                   .lane = stream->lane,
+                                   .label_cost = -1,
+                                   .rank = rank,
+                                   .serial = ++gt_client.serial};
         gt_list_append(&stream->batches, &batch->link);
         stream->references++;
         stream->gated++;
+        gt_tally_add(&stream->unfinished, rank, 1);
+        gt_tally_add(&stream->gated_ranks, rank, 1);
+        stream->mixed = stream->mixed || __builtin_popcount(stream->unfinished.present) > 1;
     }
     return batch;
 }
@@ -66,6 +74,7 @@ void gt_batch_open(struct gt_batch *batch, gt_nanos now)
     batch->state = GT_BATCH_OPEN;
     batch->ready_at = now;
     stream->gated--;
+    gt_tally_add(&stream->gated_ranks, batch->rank, -1);
     gt_list_remove(&stream->link);
     gt_list_append(&stream->lane->streams, &stream->link);
     batch->users++;
@@ -123,10 +132,13 @@ static void finish_one(struct gt_batch *batch, gt_nanos now)
                               memory_order_relaxed);
         atomic_store_explicit(&shared->commands, shared->commands + batch->commands,
                               memory_order_relaxed);
-        gt_claim_note_work(stream->lane, &batch->label, elapsed);
+        if (!stream->place.held) {
+            gt_claim_note_work(stream->lane, &batch->label, elapsed);
+        }
     }
     gt_batch_unblock(batch, now);
     batch->state = GT_BATCH_FINISHED;
+    gt_tally_add(&stream->unfinished, batch->rank, -1);
     gt_list_remove(&batch->link);
     if (stream->tail == batch) {
         stream->tail = NULL;
@@ -165,6 +177,8 @@ void gt_batch_unblock(struct gt_batch *batch, gt_nanos now)
         batch->unmet = 0;
         batch->ready_at = now;
         batch->stream->blocked--;
+        batch->may_need = batch->unchecked ? batch->may_need : 0;
+        gt_loans_drop(batch);
     }
 }
 

@@ -38,6 +38,10 @@ struct gt_batch {
     bool mismeasured; /* its duration says nothing about its commands */
     bool sealed_late; /* its duration may be mostly the program's idle time */
     enum gt_batch_state state;
+    struct gt_rank rank; /* of all its commands */
+    uint64_t serial;
+    uint64_t may_need; /* any batch up to this serial, where nobody said which */
+    struct gt_loan *loans;
     struct gt_barrier *barrier;
     struct gt_signal *signal;
     gt_nanos budget;
@@ -52,6 +56,28 @@ struct gt_batch {
     gt_nanos label_cost;
     struct gt_label label;       /* of its longest command */
     struct gt_sample samples[8]; /* its first few distinct commands */
+};
+
+/* A wait between two streams, for the log. */
+struct gt_inner_wait {
+    gt_nanos since;  /* 0 if there is none */
+    gt_nanos weight; /* of the work in `higher` */
+    struct gt_label lower;
+    struct gt_label higher;
+};
+
+/* Where a stream stands among the others of its process. All zeros unless ranks are in use. */
+struct gt_place {
+    bool held;
+    gt_level lent;                  /* by those that wait for it */
+    gt_level borrowed;              /* the same, if that raises `next`; otherwise 0 */
+    gt_level next;                  /* of the batch that opens next */
+    gt_level claim;                 /* of the work that runs, or could */
+    const struct gt_batch *running; /* these two last only as long as one update */
+    const struct gt_batch *ready;
+    gt_nanos turn_until;
+    struct gt_inner_wait wait;
+    struct gt_inner_wait drain;
 };
 
 struct gt_stream {
@@ -75,6 +101,16 @@ struct gt_stream {
     gt_nanos last_finish;
     gt_nanos poll_at;
     gt_nanos stall_patience;
+    uint64_t serial;
+    enum gt_hint hint;
+    int32_t author;                   /* the thread that gave it its latest command */
+    gt_wire_priority kernel_priority; /* if a rule on kernels ranked that */
+    bool mixed;                       /* it has had batches of two ranks at once */
+    uint64_t
+        tangled_until; /* no batch up to this serial may be overtaken, though it is unordered */
+    struct gt_place place;
+    struct gt_tally unfinished;
+    struct gt_tally gated_ranks;
 };
 
 /* What the daemon asks of a lane; with no daemon to trust, nothing. */
@@ -86,7 +122,7 @@ struct gt_terms {
 
 struct gt_terms gt_lane_terms(const struct gt_lane *lane, gt_nanos now);
 
-struct gt_batch *gt_batch_new(struct gt_stream *stream);
+struct gt_batch *gt_batch_new(struct gt_stream *stream, struct gt_rank rank);
 
 /* Its expected length by today's knowledge, or GT_COST_UNKNOWN. */
 gt_nanos gt_batch_cost(const struct gt_batch *batch);

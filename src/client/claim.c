@@ -1,11 +1,7 @@
 #include "client/claim.h"
 
-#include "base/text.h"
 #include "client/link.h"
-#include "os/file.h"
 
-/* A claim outlasts its work by this much, or others would refill the device between kernels. */
-#define LINGER (1500 * GT_MICROSECOND)
 #define SHARE_PERIOD (700 * GT_MILLISECOND)
 
 void gt_claim_note_work(struct gt_lane *lane, const struct gt_label *label, gt_nanos elapsed)
@@ -30,43 +26,38 @@ static uint32_t hold_flags(struct gt_claim *claim, bool held, const struct gt_su
            (claim->was_busy ? GT_DEMAND_WAS_BUSY : 0);
 }
 
-/* Work queued by a job that was alone has the name that its thread had at its first call. */
-static void refresh_thread_name(struct gt_label *label)
-{
-    char path[48];
-    char name[sizeof label->thread_name + 1];
-    int cancel_state = 0;
-    gt_format(path, sizeof path, "/proc/self/task/%d/comm", label->thread);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    const ssize_t length = label->thread > 0 ? gt_read_file(path, name, sizeof name) : 0;
-    pthread_setcancelstate(cancel_state, NULL);
-    if (length > 0) {
-        name[length - 1] = '\0';
-        gt_copy(label->thread_name, sizeof label->thread_name, name);
-    }
-}
-
-static void report(struct gt_lane *lane, uint32_t flags, const struct gt_survey *survey,
-                   gt_nanos now)
+static void report(struct gt_lane *lane, uint32_t flags, bool is_new,
+                   const struct gt_survey *survey, gt_nanos now)
 {
     struct gt_claim *claim = &lane->claim;
-    if (!(claim->reported & GT_DEMAND_WANTS)) {
+    if (!(claim->reported & GT_DEMAND_WANTS) || is_new) {
         claim->longest = 0;
     }
-    if (survey->running) {
+    if (survey->running && !survey->running->stream->place.held) {
         gt_claim_note_work(lane, &survey->running->label, now - gt_batch_start(survey->running));
     }
-    struct gt_demand demand = {.lane = lane->index, .flags = flags, .running = claim->heaviest};
+    struct gt_demand demand = {.lane = lane->index,
+                               .flags = flags,
+                               .running = claim->heaviest,
+                               .priority = claim->priority,
+                               .ceiling = claim->ceiling};
     if (survey->gated) {
         demand.waiting = survey->gated->label;
     }
-    if (claim->reported & GT_DEMAND_WANTS) { /* a new claim must not be delayed */
-        refresh_thread_name(&demand.running);
-        refresh_thread_name(&demand.waiting);
+    if ((claim->reported & GT_DEMAND_WANTS) && !is_new) { /* a new claim must not be delayed */
+        gt_client_refresh_label(&demand.running);
+        gt_client_refresh_label(&demand.waiting);
     }
     gt_link_send(GT_FRAME_DEMAND, &demand, sizeof demand);
     claim->reported = flags;
     claim->renew_at = now + GT_LINK_RENEWAL;
+}
+
+/* The job's own goes as 0, so that a change to it counts at once. */
+static gt_wire_priority on_the_wire(const struct gt_lane *lane, gt_level level)
+{
+    const gt_wire_priority priority = gt_lane_granted(lane, gt_level_priority(level));
+    return priority == gt_lane_priority(lane) ? 0 : priority;
 }
 
 gt_nanos gt_claim_update(struct gt_lane *lane, const struct gt_terms *terms,
@@ -79,12 +70,22 @@ gt_nanos gt_claim_update(struct gt_lane *lane, const struct gt_terms *terms,
     }
     const bool busy = survey->running || survey->gated;
     claim->idle_since = busy ? GT_NEVER : GT_MIN(claim->idle_since, now);
-    const gt_nanos ends_at = busy ? GT_NEVER : claim->idle_since + LINGER;
+    const gt_nanos ends_at = busy ? GT_NEVER : claim->idle_since + GT_CLAIM_LINGER;
     const bool wants = busy || ((claim->reported & GT_DEMAND_WANTS) && now < ends_at);
     const uint32_t on_hold = hold_flags(claim, terms->flags & GT_GATE_HELD, survey);
     const uint32_t flags = wants ? GT_DEMAND_WANTS | on_hold : 0;
-    if (flags != claim->reported || (wants && now >= claim->renew_at)) {
-        report(lane, flags, survey, now);
+    const struct gt_lane_ranks *ranks = &lane->ranks;
+    const gt_wire_priority priority =
+        ranks->demand ? on_the_wire(lane, ranks->demand) : claim->priority;
+    const gt_wire_priority ceiling = on_the_wire(lane, ranks->ceiling);
+    if (flags != claim->reported || priority != claim->priority || ceiling != claim->ceiling ||
+        (wants && now >= claim->renew_at)) {
+        const gt_wire_priority job = gt_lane_priority(lane);
+        const bool has_risen =
+            (priority ? priority : job) > (claim->priority ? claim->priority : job);
+        claim->priority = priority;
+        claim->ceiling = ceiling;
+        report(lane, flags, has_risen, survey, now);
     }
     return wants ? GT_MIN(ends_at, claim->renew_at) : GT_NEVER;
 }

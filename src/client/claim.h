@@ -3,6 +3,9 @@
 
 #include "client/window.h"
 
+/* A claim outlasts its work by this much, or others would refill the device between kernels. */
+#define GT_CLAIM_LINGER (1500 * GT_MICROSECOND)
+
 /* Reports any change. Returns when it should be called again, if nothing happens before. */
 gt_nanos gt_claim_update(struct gt_lane *lane, const struct gt_terms *terms,
                          const struct gt_survey *survey, gt_nanos now);

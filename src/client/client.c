@@ -11,9 +11,12 @@
 #include "client/account.h"
 #include "client/evictions.h"
 #include "client/link.h"
+#include "client/loan.h"
 #include "client/pacer.h"
+#include "client/rules.h"
 #include "client/state.h"
 #include "os/clock.h"
+#include "os/file.h"
 #include "os/thread.h"
 #include "wire/environment.h"
 
@@ -43,7 +46,7 @@ void gt_client_wait(pthread_cond_t *condition, gt_nanos deadline)
     gt_cond_wait_until(condition, &gt_client.lock, deadline);
 }
 
-GT_OUT_OF_LINE void gt_client_label(struct gt_label *label, const char *work, bool refresh)
+const struct gt_label *gt_client_thread(bool refresh)
 {
     if (this_thread.thread == 0) {
         this_thread.thread = (int32_t)syscall(SYS_gettid);
@@ -52,8 +55,35 @@ GT_OUT_OF_LINE void gt_client_label(struct gt_label *label, const char *work, bo
     if (refresh) {
         prctl(PR_GET_NAME, this_thread.thread_name);
     }
-    *label = this_thread;
-    gt_copy(label->work, sizeof label->work, work);
+    return &this_thread;
+}
+
+GT_OUT_OF_LINE void gt_client_label(struct gt_label *label, const char *work, bool refresh)
+{
+    *label = *gt_client_thread(refresh);
+    const struct gt_scope *scope = gt_client_scope();
+    const int length = scope ? (int)strnlen(scope->label, sizeof scope->label) : 0;
+    if (length > 0) {
+        const int room = (int)(sizeof label->work - sizeof " []") - length;
+        gt_format(label->work, sizeof label->work, "%.*s [%.*s]", room, work, length, scope->label);
+    } else {
+        gt_copy(label->work, sizeof label->work, work);
+    }
+}
+
+void gt_client_refresh_label(struct gt_label *label)
+{
+    char path[48];
+    char name[sizeof label->thread_name + 1];
+    int cancel_state = 0;
+    gt_format(path, sizeof path, "/proc/self/task/%d/comm", label->thread);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    const ssize_t length = label->thread > 0 ? gt_read_file(path, name, sizeof name) : 0;
+    pthread_setcancelstate(cancel_state, NULL);
+    if (length > 0) {
+        name[length - 1] = '\0';
+        gt_copy(label->thread_name, sizeof label->thread_name, name);
+    }
 }
 
 static struct gt_page *map_private_page(struct gt_page *where)
@@ -67,6 +97,7 @@ static void reset_lane(struct gt_lane *lane)
 {
     gt_list_init(&lane->streams);
     lane->claim = (struct gt_claim){0};
+    lane->ranks = (struct gt_lane_ranks){0};
     lane->account = (struct gt_account){0};
     gt_list_init(&lane->account.evicted);
 }
@@ -76,6 +107,7 @@ static void attach(struct gt_lane *lane)
     /* Held until the daemon has had its say, which is a lease like any other hold. */
     atomic_store(&lane->shared->gate, GT_GATE_HELD | GT_GATE_WATCHED);
     lane->claim.reported = 0;
+    lane->claim.ceiling = 0;
     lane->account.granted = lane->account.used;
     lane->account.reported_away = lane->account.away;
     const struct gt_attach frame = {.lane = lane->index,
@@ -100,6 +132,9 @@ static void on_frame(enum gt_frame_type type, const union gt_link_frame *frame)
         gt_account_answered(&frame->answer);
     } else if (type == GT_FRAME_EVICT) {
         gt_evictions_request(&frame->eviction);
+    } else if (type == GT_FRAME_RULE) {
+        gt_rules_receive(&frame->rule);
+        gt_pacer_wake();
     } else if (type == GT_FRAME_WAKE) {
         gt_account_settle_all();
         gt_pacer_wake();
@@ -122,6 +157,8 @@ static void after_fork_in_child(void)
     this_thread.thread = 0;
     gt_link_forget();
     gt_pacer_forget();
+    gt_loans_forget();
+    gt_rules_forget();
     gt_account_forget();
     gt_evictions_forget();
     map_private_page(gt_client.page);
@@ -139,6 +176,7 @@ static void prepare(void)
     if (page && pthread_atfork(gt_client_lock, gt_client_unlock, after_fork_in_child) == 0) {
         gt_link_configure(socket, token);
         gt_account_configure();
+        gt_meeting_join();
         const char *devices = getenv(GT_ENV_DEVICES);
         placement = devices ? strdup(devices) : NULL;
         gt_client.page = page;

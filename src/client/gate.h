@@ -10,6 +10,7 @@
 
 #include "client/client.h"
 #include "client/cost.h"
+#include "client/rank.h"
 
 struct gt_stream; /* a queue of commands, in the core */
 struct gt_batch;
@@ -64,6 +65,8 @@ struct gt_command {
     struct gt_cost_key key;
     enum gt_command_kind kind;
     enum gt_waits waits;
+    bool is_kernel;                 /* rules on kernels apply to its name */
+    const struct gt_origin *origin; /* NULL for the calling thread */
 };
 
 struct gt_submission {
@@ -71,6 +74,7 @@ struct gt_submission {
     struct gt_batch *batch;
     /* In an unordered queue the command itself must wait for this, unless it is NULL. */
     struct gt_barrier *barrier;
+    struct gt_loan *loan; /* of a thread that waits for the whole queue */
     uint64_t position;
     bool alone; /* no other thread was giving this queue a command */
     /* The batch has one prerequisite so far: the shim meets it once it has announced the rest. */
@@ -103,7 +107,7 @@ enum gt_wait_check {
 };
 
 /* Which prerequisites it is worth asking the driver about just now. WITH the lock. */
-enum gt_wait_check gt_stream_wait_check(const struct gt_stream *stream, bool program_owes_events);
+enum gt_wait_check gt_stream_wait_check(struct gt_stream *stream, bool program_owes_events);
 
 /* If the submission is blocked: one more prerequisite, to be answered by gt_batch_prerequisite_met.
  */

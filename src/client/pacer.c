@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/claim.h"
+#include "client/ranking.h"
 #include "os/clock.h"
 #include "os/thread.h"
 
@@ -46,7 +47,9 @@ GT_OUT_OF_LINE void gt_pacer_notice(struct gt_stream *stream, gt_nanos now)
     struct gt_lane *lane = stream->lane;
     const struct gt_terms terms = gt_lane_terms(lane, now);
     const bool watched = terms.flags & GT_GATE_WATCHED;
-    if (!watched && stream->gated == 0 && pacer.idle_waiters == 0) {
+    gt_ranks_update(now);
+    const bool contested = watched || lane->ranks.mixed;
+    if (!contested && stream->gated == 0 && pacer.idle_waiters == 0 && !lane->ranks.ceiling) {
         return;
     }
     /* Claims go out from here, a thread switch sooner than the pacer could send them. */
@@ -56,7 +59,7 @@ GT_OUT_OF_LINE void gt_pacer_notice(struct gt_stream *stream, gt_nanos now)
         due = now;
     } else if (lane->late_callbacks) {
         due = GT_MIN(due, now + QUICKEST_POLL);
-    } else if (stream->tail && watched) {
+    } else if (stream->tail && contested) {
         due = GT_MIN(due, now + TAIL_AGE);
     } else if (survey.gated) {
         due = GT_MIN(due, now + POLL_GRACE + terms.batch);
@@ -125,6 +128,7 @@ static bool tend(struct gt_lane *lane, gt_nanos *due)
 {
     const gt_nanos now = gt_now();
     const struct gt_terms terms = gt_lane_terms(lane, now);
+    gt_ranks_update(now);
     const struct gt_survey survey = gt_window_survey(lane, &terms, now);
     if (survey.next) {
         struct gt_stream *stream = survey.next->stream;
@@ -138,7 +142,8 @@ static bool tend(struct gt_lane *lane, gt_nanos *due)
     const gt_nanos claim_due = gt_claim_update(lane, &terms, &survey, now);
     *due = GT_MIN(*due, GT_MIN(claim_due, survey.look_again));
     gt_claim_publish(lane, &survey, now);
-    const bool hurry = (terms.flags & GT_GATE_WATCHED) || pacer.idle_waiters > 0;
+    const bool hurry =
+        (terms.flags & GT_GATE_WATCHED) || lane->ranks.mixed || pacer.idle_waiters > 0;
     GT_LIST_EACH (struct gt_stream, stream, &lane->streams, link) {
         gt_nanos poll_due = GT_NEVER;
         if (seal_tail(stream, hurry, now, due) || poll_stream(stream, now, &poll_due)) {

@@ -5,17 +5,40 @@
 
 #include "base/list.h"
 #include "client/client.h"
+#include "client/level.h"
+#include "os/meeting.h"
 #include "wire/page.h"
+#include "wire/scope.h"
 
 /* What the daemon has been told of a lane's wish for the device. */
 struct gt_claim {
-    uint32_t reported;   /* enum gt_demand_flag */
+    uint32_t reported; /* enum gt_demand_flag */
+    gt_wire_priority priority;
+    gt_wire_priority ceiling;
     gt_nanos renew_at;   /* when to repeat it */
     gt_nanos idle_since; /* GT_NEVER while there is work */
     bool saw_hold;
     bool was_busy;    /* when it saw the hold */
     gt_nanos longest; /* of the work since the claim, or the hold, began */
     struct gt_label heaviest;
+};
+
+/* The wish for the device of all the process's work of one level. */
+struct gt_level_claim {
+    gt_nanos ends_at; /* GT_NEVER while there is such work */
+    gt_nanos used_at;
+    uint64_t only_by; /* the serial of a stream that it does not hold, or 0 */
+    gt_nanos weight;  /* how long the work in `label` is */
+    struct gt_label label;
+};
+
+/* All zeros unless ranks are in use. */
+struct gt_lane_ranks {
+    gt_level demand;  /* of the highest claim */
+    gt_level ceiling; /* the highest that was used lately, or that rules and hints prepare for */
+    bool mixed;       /* more than one level was used lately */
+    gt_nanos due;     /* when time alone could change a claim or a hold */
+    struct gt_level_claim claims[GT_TOP_LEVEL + 1];
 };
 
 /* What the page last showed of a lane's work. */
@@ -46,18 +69,53 @@ struct gt_lane {
     struct gt_claim claim;
     struct gt_shown shown;
     struct gt_account account;
+    struct gt_lane_ranks ranks;
 };
 
 extern struct gt_client {
     pthread_mutex_t lock;
-    bool running; /* false in a forked child, until it too uses a device */
+    bool running;        /* false in a forked child, until it too uses a device */
+    _Atomic bool ranked; /* there have been rules or hints */
+    uint64_t serial;     /* of the latest stream or batch */
     struct gt_page *page;
     struct gt_lane *lanes[GT_MAX_LANES];
     uint32_t lane_count;
 } gt_client;
 
+static inline bool gt_ranks_in_use(void)
+{
+    return atomic_load_explicit(&gt_client.ranked, memory_order_relaxed) ||
+           atomic_load_explicit(&gt_meeting_point, memory_order_relaxed);
+}
+
+/* The calling thread's innermost scope, or NULL. */
+static inline const struct gt_scope *gt_client_scope(void)
+{
+    return gt_meeting_value();
+}
+
+/* The job's, which is taken to be normal until a daemon has said. */
+static inline gt_wire_priority gt_lane_priority(const struct gt_lane *lane)
+{
+    const gt_wire_priority told = atomic_load(&lane->shared->priority);
+    return told ? GT_MIN(told, GT_MOST_WIRE_PRIORITY) : GT_PRIORITY_NORMAL + 1;
+}
+
+/* What a priority is worth between jobs, where the job's user may have a limit. */
+static inline gt_wire_priority gt_lane_granted(const struct gt_lane *lane, gt_wire_priority wanted)
+{
+    const gt_wire_priority most = atomic_load(&lane->shared->most_priority);
+    return most ? GT_MIN(wanted, most) : wanted;
+}
+
 /* Starts the core again in a forked child. */
 void gt_client_resume(void);
 
-/* Names the calling thread and its work. Looks the thread's name up again only if `refresh`. */
+/* The calling thread. Looks its name up again only if `refresh`. */
+const struct gt_label *gt_client_thread(bool refresh);
+
+/* Names that thread, its work, and the label of its scope. */
 void gt_client_label(struct gt_label *label, const char *work, bool refresh);
+
+/* Work queued while nobody watched has the name that its thread had at its first call. */
+void gt_client_refresh_label(struct gt_label *label);

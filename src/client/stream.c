@@ -2,7 +2,10 @@
 #include <stdlib.h>
 
 #include "client/batch.h"
+#include "client/origin.h"
 #include "client/pacer.h"
+#include "client/ranking.h"
+#include "client/rules.h"
 #include "client/window.h"
 #include "os/clock.h"
 #include "os/thread.h"
@@ -26,6 +29,7 @@ struct gt_stream *gt_stream_open(struct gt_lane *lane, const struct gt_queue_ops
 {
     gt_client_lock();
     gt_client_resume();
+    gt_rules_await();
     struct gt_stream *stream = gt_pacer_start() ? malloc(sizeof *stream) : NULL;
     if (stream) {
         if (!switch_ended_ready) {
@@ -37,6 +41,7 @@ struct gt_stream *gt_stream_open(struct gt_lane *lane, const struct gt_queue_ops
                                      .queue = queue,
                                      .order = order,
                                      .references = 1,
+                                     .serial = ++gt_client.serial,
                                      .generation = generation};
         gt_list_init(&stream->batches);
         gt_list_append(&lane->streams, &stream->link);
@@ -178,11 +183,25 @@ static void put_barrier(struct gt_batch *batch)
     }
 }
 
+GT_OUT_OF_LINE static void label_batch(struct gt_batch *batch, const struct gt_command *command)
+{
+    const struct gt_lane *lane = batch->lane;
+    if (command->origin) {
+        batch->label = command->origin->label;
+    } else {
+        gt_client_label(&batch->label, command->name,
+                        lane->ranks.mixed || (atomic_load(&lane->shared->gate) & GT_GATE_WATCHED));
+    }
+}
+
 static void add_command(struct gt_batch *batch, const struct gt_command *command, gt_nanos cost)
 {
     batch->users++;
     batch->callers++;
-    batch->unchecked = batch->unchecked || command->waits == GT_WAITS_UNCHECKED;
+    if (command->waits == GT_WAITS_UNCHECKED) {
+        batch->unchecked = true;
+        batch->may_need = gt_client.serial;
+    }
     if (command->kind != GT_COMMAND_WORK) {
         return;
     }
@@ -192,8 +211,7 @@ static void add_command(struct gt_batch *batch, const struct gt_command *command
     batch->full = batch->full || batch->estimate + cost > batch->budget;
     if (cost > batch->label_cost) {
         batch->label_cost = cost;
-        gt_client_label(&batch->label, command->name,
-                        atomic_load(&batch->lane->shared->gate) & GT_GATE_WATCHED);
+        label_batch(batch, command);
     }
     unsigned i = 0;
     while (i < batch->sample_count && batch->samples[i].key.signature != command->key.signature) {
@@ -205,12 +223,13 @@ static void add_command(struct gt_batch *batch, const struct gt_command *command
 }
 
 GT_OUT_OF_LINE static struct gt_batch *start_batch(struct gt_stream *stream,
-                                                   const struct gt_command *command, gt_nanos cost)
+                                                   const struct gt_command *command, gt_nanos cost,
+                                                   struct gt_rank rank)
 {
     begin_switch(stream);
     seal(stream);
     gt_batches_reap();
-    struct gt_batch *batch = gt_batch_new(stream);
+    struct gt_batch *batch = gt_batch_new(stream, rank);
     if (batch) {
         gt_nanos now = gt_now();
         const struct gt_terms terms = gt_lane_terms(stream->lane, now);
@@ -220,11 +239,13 @@ GT_OUT_OF_LINE static struct gt_batch *start_batch(struct gt_stream *stream,
         batch->unmet = blocked;
         batch->callbacks = blocked;
         batch->queued_at = now;
-        batch->budget = terms.batch;
+        batch->may_need = blocked && !gt_ranks_in_use() ? batch->serial : 0;
+        batch->budget = gt_stream_batch_length(stream, rank);
         batch->fence = command->kind == GT_COMMAND_FENCE;
         /* Its companions might be what the program waits for before it meets the prerequisite. */
         batch->full = batch->fence || (blocked && stream->order == GT_UNORDERED);
         add_command(batch, command, cost);
+        gt_ranks_update(now);
         if (batch->fence || gt_window_survey(stream->lane, &terms, now).next == batch) {
             gt_batch_open(batch, now);
         } else {
@@ -243,14 +264,16 @@ static bool is_held(const struct gt_lane *lane)
            (gt_lane_terms(lane, gt_now()).flags & GT_GATE_HELD);
 }
 
-static bool may_join(const struct gt_batch *tail, const struct gt_command *command, gt_nanos cost)
+static bool may_join(const struct gt_batch *tail, const struct gt_command *command, gt_nanos cost,
+                     struct gt_rank rank)
 {
     if (!tail || tail->full || command->waits == GT_WAITS_UNMET ||
-        command->kind == GT_COMMAND_FENCE) {
+        command->kind == GT_COMMAND_FENCE || !gt_rank_equal(tail->rank, rank)) {
         return false;
     }
     const bool fits = cost != GT_COST_UNKNOWN && tail->estimate + cost <= tail->budget;
-    return (fits || tail->commands == 0) && !(tail->state == GT_BATCH_OPEN && is_held(tail->lane));
+    return (fits || tail->commands == 0) &&
+           !(tail->state == GT_BATCH_OPEN && (tail->stream->place.held || is_held(tail->lane)));
 }
 
 void gt_submit_begin(struct gt_stream *stream, const struct gt_command *command,
@@ -267,11 +290,13 @@ void gt_submit_begin(struct gt_stream *stream, const struct gt_command *command,
         await_switch(stream);
     }
     const gt_nanos cost = command->kind == GT_COMMAND_WORK ? gt_cost_of_next(command->key) : 0;
-    if (may_join(stream->tail, command, cost)) {
+    const struct gt_rank rank =
+        gt_ranks_in_use() ? gt_command_rank(stream, command) : (struct gt_rank){0};
+    if (may_join(stream->tail, command, cost, rank)) {
         submission->batch = stream->tail;
         add_command(stream->tail, command, cost);
     } else if (!stream->switching) {
-        submission->batch = start_batch(stream, command, cost);
+        submission->batch = start_batch(stream, command, cost, rank);
         submission->blocked = submission->batch && command->waits == GT_WAITS_UNMET;
     }
     const struct gt_batch *batch = submission->batch;
@@ -345,12 +370,14 @@ void gt_drain_begin(struct gt_stream *stream, struct gt_submission *submission)
     if (stream->generation == generation && !gt_list_empty(&stream->batches)) {
         *submission = (struct gt_submission){
             .stream = stream, .position = stream->position, .alone = stream->callers == 0};
+        submission->loan = gt_ranks_in_use() ? gt_thread_lend(stream) : NULL;
         stream->references++;
     }
 }
 
 void gt_drain_end(const struct gt_submission *submission, enum gt_outcome outcome)
 {
+    gt_loan_end(submission->loan);
     gt_client_lock();
     if (outcome == GT_OUTCOME_DRAINED) {
         finish_all(submission);
@@ -359,10 +386,20 @@ void gt_drain_end(const struct gt_submission *submission, enum gt_outcome outcom
     gt_client_unlock();
 }
 
-enum gt_wait_check gt_stream_wait_check(const struct gt_stream *stream, bool program_owes_events)
+void gt_stream_keep_order(struct gt_stream *stream)
 {
-    if (program_owes_events || stream->blocked > 0) {
+    stream->tangled_until = gt_client.serial;
+}
+
+enum gt_wait_check gt_stream_wait_check(struct gt_stream *stream, bool program_owes_events)
+{
+    if (program_owes_events || stream->blocked > 0 ||
+        (stream->mixed && stream->order == GT_UNORDERED)) {
         return GT_CHECK_ALL;
+    }
+    gt_stream_keep_order(stream);
+    if (gt_ranks_in_use()) {
+        return GT_CHECK_OTHER_QUEUES;
     }
     const struct gt_list *streams = &stream->lane->streams;
     const bool tight = atomic_load(&stream->lane->shared->gate) & GT_GATE_TIGHT;

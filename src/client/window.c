@@ -1,5 +1,7 @@
 #include "client/window.h"
 
+#include "client/origin.h"
+
 /*
  * Kernels can wait for each other through memory, which no event shows. So work that has not
  * finished after this long stops keeping other queues, or its own unordered one, off the device.
@@ -66,6 +68,7 @@ static struct stream_load weigh(const struct gt_stream *stream, gt_nanos now)
 }
 
 struct lane_load {
+    gt_level lowest; /* of the streams that are counted */
     unsigned busy_streams;
     gt_nanos left;      /* of the work that is sure to be moving */
     unsigned movers;    /* streams that have such work */
@@ -114,16 +117,30 @@ static void offer(struct gt_survey *survey, struct gt_batch *batch, gt_nanos at,
 {
     if (at > now) {
         survey->look_again = GT_MIN(survey->look_again, at);
-    } else if (!survey->next) {
+    } else if (!survey->next || batch->stream->place.next > survey->next->stream->place.next) {
         survey->next = batch;
     }
+}
+
+/* Lower work that is still on the device takes no room from higher. */
+static struct lane_load weigh_lane(const struct gt_lane *lane, gt_level lowest, gt_nanos now)
+{
+    struct lane_load total = {.lowest = lowest, .stalls_at = GT_NEVER};
+    GT_LIST_EACH (struct gt_stream, stream, &lane->streams, link) {
+        if (stream->place.claim >= lowest) {
+            const struct stream_load load = weigh(stream, now);
+            add_stream(&total, &load, now);
+        }
+    }
+    return total;
 }
 
 static void consider(struct gt_survey *survey, const struct gt_stream *stream,
                      const struct stream_load *load, const struct lane_load *lane,
                      const struct gt_terms *terms, gt_nanos now)
 {
-    const gt_nanos lead = terms->lead / GT_MAX(lane->busy_streams, 1);
+    /* A loan may end with any command, and the one after that must not have been let through. */
+    const gt_nanos lead = stream->place.borrowed ? 0 : terms->lead / GT_MAX(lane->busy_streams, 1);
     if (load->first_ready) {
         const gt_nanos at =
             GT_MAX(room_in_stream_at(load, lead, now), room_in_lane_at(lane, terms, now));
@@ -140,28 +157,41 @@ static void consider(struct gt_survey *survey, const struct gt_stream *stream,
     }
 }
 
+static bool goes_before(const struct gt_batch *running, const struct gt_batch *other)
+{
+    const gt_level level = running->stream->place.claim;
+    const gt_level others = other->stream->place.claim;
+    return level != others ? level > others : gt_batch_start(running) < gt_batch_start(other);
+}
+
 struct gt_survey gt_window_survey(const struct gt_lane *lane, const struct gt_terms *terms,
                                   gt_nanos now)
 {
-    struct gt_survey survey = {.look_again = GT_NEVER};
+    const bool timed = lane->ranks.mixed && lane->ranks.due > now;
+    struct gt_survey survey = {.look_again = timed ? lane->ranks.due : GT_NEVER};
     struct lane_load total = {.stalls_at = GT_NEVER};
     GT_LIST_EACH (struct gt_stream, stream, &lane->streams, link) {
         const struct stream_load load = weigh(stream, now);
         add_stream(&total, &load, now);
-        if (load.head &&
-            (!survey.running || gt_batch_start(load.head) < gt_batch_start(survey.running))) {
+        if (load.head && (!survey.running || goes_before(load.head, survey.running))) {
             survey.running = load.head;
         }
-        survey.gated = survey.gated ? survey.gated : load.first_ready;
+        if (load.first_ready &&
+            (!survey.gated || stream->place.next > survey.gated->stream->place.next)) {
+            survey.gated = load.first_ready;
+        }
         survey.blocked = survey.blocked ? survey.blocked : load.blocked;
     }
     if (terms->flags & GT_GATE_HELD) {
         return survey;
     }
     GT_LIST_EACH (struct gt_stream, stream, &lane->streams, link) {
-        if (stream->gated > 0) {
+        if (stream->gated > 0 && !stream->place.held) {
+            const gt_level level = stream->place.next;
+            const struct gt_terms own = gt_terms_at(lane, terms, level);
             const struct stream_load load = weigh(stream, now);
-            consider(&survey, stream, &load, &total, terms, now);
+            total = total.lowest == level ? total : weigh_lane(lane, level, now);
+            consider(&survey, stream, &load, &total, &own, now);
         }
     }
     return survey;

@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "shim/opencl/event.h"
 #include "shim/opencl/kernel.h"
+#include "shim/opencl/lend.h"
 
 uint64_t gt_cl_volume(cl_uint dimensions, const size_t *extents)
 {
@@ -58,6 +59,7 @@ static void describe_work(const struct gt_cl_call *call, const struct gt_queue *
                               : NULL;
     const uint64_t what = kernel ? kernel->identity : (uintptr_t)call->name;
     const uint64_t magnitude = (uint64_t)__builtin_clzll(call->size | 1);
+    command->is_kernel = kernel != NULL;
     command->name = kernel ? kernel->name : call->name;
     command->key.family = gt_hash_mix(what ^ (uintptr_t)queue->lane, magnitude);
     command->key.signature = gt_hash_mix(gt_hash_mix(command->key.family, call->size),
@@ -72,10 +74,11 @@ static bool classify(struct gt_cl_call *call, const struct gt_queue *queue,
     if (has_waits != (call->waits != NULL)) {
         return false; /* the driver refuses this */
     }
-    *command = (struct gt_command){.kind = call->kind, .name = call->name};
+    *command = (struct gt_command){.kind = call->kind, .name = call->name, .origin = call->origin};
     if (has_waits || call->kind == GT_COMMAND_FENCE) {
         const enum gt_wait_check check = gt_stream_wait_check(queue->stream, gt_cl_events_owed());
         if (call->kind != GT_COMMAND_WORK && queue->order == GT_UNORDERED) {
+            gt_stream_keep_order(queue->stream);
             return call->kind == GT_COMMAND_FENCE && check == GT_CHECK_ALL;
         }
         command->waits = has_waits ? check_waits(call, queue, check) : GT_WAITS_NONE;
@@ -113,6 +116,7 @@ GT_OUT_OF_LINE static void await_prerequisites(const struct gt_cl_call *call)
     struct gt_batch *batch = call->submission.batch;
     for (cl_uint i = 0; i < call->wait_count; i++) {
         if (is_unmet(call->managed, call->waits[i], GT_CHECK_ALL)) {
+            gt_cl_lend_to(call->waits[i], batch);
             gt_batch_await(batch);
             if (call->managed->driver->clSetEventCallback(call->waits[i], CL_COMPLETE,
                                                           on_prerequisite, batch) != CL_SUCCESS) {

@@ -19,9 +19,10 @@ struct gt_cl_call {
     enum gt_command_kind kind;
     const char *name; /* a literal; for a kernel, what to call it if it is not known */
     cl_kernel kernel;
-    uint64_t size;  /* work-items or bytes */
-    uint64_t shape; /* whatever else its length depends on */
-    bool drains;    /* returns only once it has run */
+    uint64_t size;                  /* work-items or bytes */
+    uint64_t shape;                 /* whatever else its length depends on */
+    bool drains;                    /* returns only once it has run */
+    const struct gt_origin *origin; /* NULL for the calling thread */
     struct gt_cl_use memory;
 
     /* For gt_cl_attempt. */

@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "shim/opencl/device.h"
+#include "shim/opencl/lend.h"
 #include "shim/opencl/memory/drain.h"
 
 static struct gt_cl_handles queues;
@@ -48,15 +49,19 @@ static void lift(struct gt_queue *queue, struct gt_barrier *barrier)
     queue->driver->clSetUserEventStatus(barrier->gate, CL_COMPLETE);
 }
 
+cl_event gt_cl_mark(const cl_icd_dispatch *cl, cl_command_queue handle)
+{
+    cl_event marker = NULL;
+    const cl_int status = cl->clEnqueueMarkerWithWaitList
+                              ? cl->clEnqueueMarkerWithWaitList(handle, 0, NULL, &marker)
+                              : cl->clEnqueueMarker(handle, &marker);
+    return status == CL_SUCCESS ? marker : NULL;
+}
+
 /* A signal is simply the event of a command. */
 static struct gt_signal *mark(struct gt_queue *queue)
 {
-    const cl_icd_dispatch *cl = queue->driver;
-    cl_event marker = NULL;
-    const cl_int status = cl->clEnqueueMarkerWithWaitList
-                              ? cl->clEnqueueMarkerWithWaitList(queue->handle, 0, NULL, &marker)
-                              : cl->clEnqueueMarker(queue->handle, &marker);
-    return status == CL_SUCCESS ? (struct gt_signal *)marker : NULL;
+    return (struct gt_signal *)gt_cl_mark(queue->driver, queue->handle);
 }
 
 static void CL_CALLBACK on_signal(cl_event event GT_UNUSED, cl_int status GT_UNUSED, void *batch)
@@ -128,29 +133,52 @@ static bool describe(struct gt_queue *queue)
     return queue->lane != NULL;
 }
 
-cl_command_queue gt_cl_queue_adopt(cl_command_queue handle)
+static cl_command_queue adopt(cl_command_queue handle, const struct gt_cl_hint *hint)
 {
     struct gt_queue *queue = handle ? malloc(sizeof *queue) : NULL;
     if (!queue) {
         return handle;
     }
-    *queue = (struct gt_queue){.handle = handle, .driver = gt_cl_driver(handle)};
+    *queue =
+        (struct gt_queue){.handle = handle, .driver = gt_cl_driver(handle), .given = hint->given};
     queue->stream = describe(queue) ? gt_stream_open(queue->lane, &ops, queue, queue->order) : NULL;
     if (!queue->stream) {
         gt_cl_unordered_close(queue->unordered);
         free(queue);
         return handle;
     }
+    gt_stream_set_hint(queue->stream, hint->hint);
     gt_client_lock();
     /* A driver may make one entry point out of another, through the table that has our hooks. */
-    const bool added =
-        !gt_cl_queue_find(handle) && gt_cl_handles_add(&queues, &queue->entry, handle);
+    struct gt_queue *known = gt_cl_queue_find(handle);
+    const bool added = !known && gt_cl_handles_add(&queues, &queue->entry, handle);
+    if (known && hint->given.count > 0) {
+        known->given = hint->given;
+    }
     gt_client_unlock();
+    if (known && hint->hint != GT_HINT_NONE) {
+        gt_stream_set_hint(known->stream, hint->hint);
+    }
     if (!added) {
         queue->driver->clRetainCommandQueue(handle);
         gt_stream_close(queue->stream);
     }
     return handle;
+}
+
+cl_command_queue gt_cl_queue_adopt(cl_command_queue handle)
+{
+    return adopt(handle, &(struct gt_cl_hint){0});
+}
+
+cl_command_queue gt_cl_queue_create(cl_api_clCreateCommandQueueWithProperties make,
+                                    cl_context context, cl_device_id device,
+                                    const cl_queue_properties *properties, cl_int *error)
+{
+    struct gt_cl_hint hint;
+    struct gt_cl_properties stripped;
+    properties = gt_cl_hint_take(context, device, properties, &hint, &stripped);
+    return adopt(make(context, device, properties, error), &hint);
 }
 
 struct gt_queue *gt_cl_queue_find(cl_command_queue handle)
@@ -169,8 +197,8 @@ static cl_command_queue CL_API_CALL create_with_properties(cl_context context, c
                                                            const cl_queue_properties *properties,
                                                            cl_int *error)
 {
-    return gt_cl_queue_adopt(gt_cl_driver(context)->clCreateCommandQueueWithProperties(
-        context, device, properties, error));
+    return gt_cl_queue_create(gt_cl_driver(context)->clCreateCommandQueueWithProperties, context,
+                              device, properties, error);
 }
 
 static cl_int CL_API_CALL retain_queue(cl_command_queue handle)
@@ -226,4 +254,6 @@ void gt_cl_hook_queues(cl_icd_dispatch *hooks)
     hooks->clRetainCommandQueue = retain_queue;
     hooks->clReleaseCommandQueue = release_queue;
     hooks->clFinish = finish;
+    gt_cl_hook_hints(hooks);
+    gt_cl_hook_waits(hooks);
 }

@@ -4,6 +4,7 @@
 #include "client/gate.h"
 #include "shim/opencl/driver.h"
 #include "shim/opencl/handles.h"
+#include "shim/opencl/hints.h"
 
 struct gt_barrier {
     cl_event gate;   /* a user event */
@@ -19,10 +20,19 @@ struct gt_queue {
     struct gt_stream *stream;
     enum gt_order order;
     struct gt_cl_unordered *unordered;
+    struct gt_cl_properties given; /* empty unless the driver was given others */
 };
 
 /* Starts managing a queue that the program has just got, if it is not NULL. Returns it. */
 cl_command_queue gt_cl_queue_adopt(cl_command_queue handle);
+
+/* The same for one that `make` is to create, which is a driver's function. */
+cl_command_queue gt_cl_queue_create(cl_api_clCreateCommandQueueWithProperties make,
+                                    cl_context context, cl_device_id device,
+                                    const cl_queue_properties *properties, cl_int *error);
+
+/* A marker behind all that the queue has, or NULL. */
+cl_event gt_cl_mark(const cl_icd_dispatch *cl, cl_command_queue handle);
 
 /* With the client's lock held. NULL for a queue that is invalid or not managed. */
 struct gt_queue *gt_cl_queue_find(cl_command_queue handle);

@@ -1,0 +1,185 @@
+/*
+ * A loan goes to a whole stream, and ends when the awaited command has run. Streams run oldest
+ * first, so what gains by it is that command and those before it.
+ */
+#include "client/loan.h"
+
+#include <stdlib.h>
+
+#include "client/ranking.h"
+#include "client/rules.h"
+#include "os/clock.h"
+
+#define CLOSED_STREAMS 0
+
+struct gt_loan {
+    struct gt_loan *next;
+    uint64_t to;         /* a stream's serial, since the stream may go first */
+    struct gt_rank rank; /* if it is a thread's */
+    unsigned holders;    /* its list, and each call to gt_loan_end that is due */
+    bool ended;
+};
+
+static struct gt_loan *from_threads;
+
+bool gt_gate_lends(void)
+{
+    return gt_ranks_in_use();
+}
+
+static struct gt_loan *add(struct gt_loan **list, const struct gt_stream *to, struct gt_rank rank)
+{
+    struct gt_loan *loan = malloc(sizeof *loan);
+    if (loan) {
+        *loan = (struct gt_loan){
+            .next = *list, .to = to ? to->serial : CLOSED_STREAMS, .rank = rank, .holders = 2};
+        *list = loan;
+        gt_ranks_update(gt_now());
+    }
+    return loan;
+}
+
+struct gt_loan *gt_batch_lend(struct gt_batch *batch, struct gt_stream *to)
+{
+    return gt_ranks_in_use() && batch->unmet > 0 ? add(&batch->loans, to, batch->rank) : NULL;
+}
+
+GT_OUT_OF_LINE struct gt_loan *gt_thread_lend(struct gt_stream *to)
+{
+    if (!gt_ranks_in_use() || (to && gt_list_empty(&to->batches))) {
+        return NULL;
+    }
+    const struct gt_scope *scope = gt_client_scope();
+    gt_wire_priority priority = scope ? GT_MIN(scope->priority, GT_MOST_WIRE_PRIORITY) : 0;
+    if (!priority) {
+        /* A thread that waits for its own low work has said what that is worth. */
+        if (to && to->author == gt_client_thread(false)->thread) {
+            return NULL;
+        }
+        priority = gt_rules_apply(NULL, true).priority;
+    }
+    /* Hints belong to queues, so a thread has none to lend. */
+    const struct gt_rank rank = {(uint8_t)priority, (int8_t)(to ? to->hint : GT_HINT_LOW)};
+    return add(&from_threads, to, rank);
+}
+
+void gt_loan_share(struct gt_loan *loan)
+{
+    loan->holders++;
+}
+
+static void put(struct gt_loan *loan)
+{
+    if (--loan->holders == 0) {
+        free(loan);
+    }
+}
+
+void gt_loan_end(struct gt_loan *loan)
+{
+    if (!loan) {
+        return;
+    }
+    gt_client_lock();
+    const bool was_running = !loan->ended;
+    loan->ended = true;
+    put(loan);
+    if (was_running) {
+        gt_ranks_update(gt_now());
+    }
+    gt_client_unlock();
+}
+
+void gt_loans_drop(struct gt_batch *batch)
+{
+    while (batch->loans) {
+        struct gt_loan *loan = batch->loans;
+        batch->loans = loan->next;
+        loan->ended = true;
+        put(loan);
+    }
+}
+
+void gt_loans_forget(void)
+{
+    from_threads = NULL;
+}
+
+gt_level gt_batch_level(const struct gt_batch *batch)
+{
+    const struct gt_stream *stream = batch->stream;
+    const gt_wire_priority job = gt_lane_priority(stream->lane);
+    const bool in_the_way = stream->order == GT_ORDERED || batch->serial <= stream->tangled_until;
+    const gt_level own =
+        in_the_way ? gt_tally_top(&stream->unfinished, job) : gt_level_of(batch->rank, job);
+    return GT_MAX(own, stream->place.lent);
+}
+
+/* To the stream `to`, and to all with a batch no newer than `until`. Returns whether any rose. */
+static bool lend(gt_level level, const struct gt_loan *loan, uint64_t until)
+{
+    bool rose = false;
+    for (uint32_t i = 0; i < gt_client.lane_count; i++) {
+        GT_LIST_EACH (struct gt_stream, stream, &gt_client.lanes[i]->streams, link) {
+            const struct gt_batch *first = GT_LIST_FIRST(struct gt_batch, &stream->batches, link);
+            const bool named =
+                loan && !loan->ended &&
+                (loan->to == CLOSED_STREAMS ? stream->closed : loan->to == stream->serial);
+            if (first && level > stream->place.lent && (named || first->serial <= until)) {
+                stream->place.lent = level;
+                rose = true;
+            }
+        }
+    }
+    return rose;
+}
+
+static bool pass_on(const struct gt_stream *stream)
+{
+    const gt_wire_priority job = gt_lane_priority(stream->lane);
+    const gt_level top_gated = gt_tally_top(&stream->gated_ranks, job);
+    bool rose = false;
+    GT_LIST_EACH (struct gt_batch, batch, &stream->batches, link) {
+        if (batch->may_need) {
+            rose = lend(gt_batch_level(batch), NULL, batch->may_need) || rose;
+        }
+        for (const struct gt_loan *loan = batch->loans; loan; loan = loan->next) {
+            rose = lend(gt_batch_level(batch), loan, 0) || rose;
+        }
+        /* What stands behind has its turn later, and there may be thousands. */
+        if (stream->order == GT_ORDERED || (batch->state == GT_BATCH_GATED && !batch->unmet &&
+                                            gt_level_of(batch->rank, job) >= top_gated)) {
+            break;
+        }
+    }
+    return rose;
+}
+
+void gt_loans_spread(void)
+{
+    for (uint32_t i = 0; i < gt_client.lane_count; i++) {
+        GT_LIST_EACH (struct gt_stream, stream, &gt_client.lanes[i]->streams, link) {
+            stream->place.lent = 0;
+        }
+    }
+    for (struct gt_loan **link = &from_threads; *link;) {
+        struct gt_loan *loan = *link;
+        if (loan->ended) {
+            *link = loan->next;
+            put(loan);
+            continue;
+        }
+        if (gt_client.lane_count > 0) {
+            lend(gt_level_of(loan->rank, gt_lane_priority(gt_client.lanes[0])), loan, 0);
+        }
+        link = &loan->next;
+    }
+    for (bool rose = true; rose;) {
+        rose = false;
+        for (uint32_t i = 0; i < gt_client.lane_count; i++) {
+            GT_LIST_EACH (struct gt_stream, stream, &gt_client.lanes[i]->streams, link) {
+                rose = pass_on(stream) || rose;
+            }
+        }
+    }
+}

@@ -1,0 +1,12 @@
+/*
+ * A scope that libgputurn has opened on a thread, as the shims in that process read it. The library
+ * and a shim may be of different versions, so this is frozen.
+ */
+#pragma once
+
+#include "wire/frames.h"
+
+struct gt_scope {
+    gt_wire_priority priority; /* 0 leaves it to the rules and the job */
+    char label[48];
+};
