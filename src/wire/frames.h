@@ -14,6 +14,7 @@
 #define GT_PROTOCOL_NEWEST 1
 
 #define GT_MAX_LANES 32 /* devices that one process can use under gputurn */
+#define GT_MAX_RULES 64
 #define GT_TOKEN_SIZE 33
 #define GT_DEVICE_ID_SIZE 48
 #define GT_MAX_REQUEST_SIZE (256U * 1024)
@@ -33,12 +34,14 @@ enum gt_frame_type {
     GT_FRAME_ASK = 21,
     GT_FRAME_WITHDRAW = 22,
     GT_FRAME_EVICTED = 23,
+    GT_FRAME_WAITED = 24,
     /* From the library, on a connection of its own. */
     GT_FRAME_RESERVE = 40,
     /* To a shim. */
     GT_FRAME_WAKE = 48, /* the page has changed */
     GT_FRAME_ANSWER = 49,
     GT_FRAME_EVICT = 50,
+    GT_FRAME_RULE = 51,
     /* To the library. */
     GT_FRAME_RESERVED = 72,
 };
@@ -112,6 +115,29 @@ struct gt_demand {
     struct gt_label waiting;
     gt_wire_priority priority; /* of the highest work that could run */
     gt_wire_priority ceiling;  /* the highest that the process has used, or is set up to use */
+};
+
+enum gt_waited_kind {
+    GT_WAITED_HELD = 0,  /* the lower work was held for the higher */
+    GT_WAITED_DRAIN = 1, /* the higher shared the device with lower work that had begun */
+};
+
+/* A wait between two queues of one process has ended. */
+struct gt_waited {
+    uint32_t lane;
+    uint32_t kind;
+    uint64_t length; /* in nanoseconds */
+    struct gt_label lower;
+    struct gt_label higher;
+};
+
+/* One of the job's rules, which replace the old ones with the last. `count` may be 0. */
+struct gt_rule {
+    uint32_t index;
+    uint32_t count;
+    gt_wire_priority priority;
+    char thread[200]; /* a glob, or empty for any */
+    char kernel[200];
 };
 
 /* Memory given back, or taken while the daemon did not answer. */

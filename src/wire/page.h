@@ -49,5 +49,6 @@ struct gt_page {
     int64_t epoch; /* wall time at which the process's monotonic clock read zero */
     /* The daemon's heartbeat: how many of this connection's frames it has dealt with. */
     _Alignas(64) _Atomic uint32_t handled;
+    _Atomic uint32_t rules_follow; /* set before the join counts as handled */
     struct gt_page_lane lanes[GT_MAX_LANES];
 };

@@ -56,8 +56,9 @@ static cl_command_queue CL_API_CALL create_queue(cl_context context, cl_device_i
                                                  const cl_queue_properties_khr *properties,
                                                  cl_int *error)
 {
-    return gt_cl_queue_adopt(ORIGINAL(clCreateCommandQueueWithPropertiesKHR, CREATE_QUEUE,
-                                      context)(context, device, properties, error));
+    return gt_cl_queue_create(
+        ORIGINAL(clCreateCommandQueueWithPropertiesKHR, CREATE_QUEUE, context), context, device,
+        properties, error);
 }
 
 static cl_command_buffer_khr CL_API_CALL

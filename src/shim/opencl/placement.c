@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 #include "shim/opencl/device.h"
+#include "shim/opencl/hints.h"
 
 struct selection {
     cl_uint count;
@@ -92,7 +93,7 @@ create_context_from_type(const cl_context_properties *properties, cl_device_type
 static cl_int CL_API_CALL get_device_info(cl_device_id handle, cl_device_info name, size_t room,
                                           void *value, size_t *size)
 {
-    const cl_int status = gt_cl_driver(handle)->clGetDeviceInfo(handle, name, room, value, size);
+    const cl_int status = gt_cl_hint_device_info(handle, name, room, value, size);
     const bool is_size = name == CL_DEVICE_GLOBAL_MEM_SIZE || name == CL_DEVICE_MAX_MEM_ALLOC_SIZE;
     const struct gt_cl_device *device =
         is_size && status == CL_SUCCESS && value ? gt_cl_device_of(handle) : NULL;
