@@ -20,6 +20,8 @@ typedef uint64_t gt_bytes;
 #define GT_GIB (1024 * GT_MIB)
 #define GT_LARGEST_SIZE (GT_GIB * 1024 * 1024)
 
+#define GT_MOST_CPUS 65536
+
 /* 8G, 8 GiB, 8gb and 0.5G: every unit is a power of 1024. Only 0 may go without one. */
 bool gt_parse_size(const char *text, gt_bytes *size, struct gt_error *error);
 

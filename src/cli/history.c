@@ -14,10 +14,6 @@ static const struct gt_report_syntax syntax = {
     .default_limit = 100,
 };
 
-static const char query[] =
-    "SELECT * FROM (SELECT * FROM jobs WHERE :job IS NULL OR " GT_JOB_MATCHES(
-        "id", "name") " ORDER BY id DESC LIMIT :limit) ORDER BY id";
-
 static void add_outcome(struct gt_text_table *table, const json_t *job)
 {
     if (gt_json_has(job, "signal")) {
@@ -83,7 +79,7 @@ int gt_command_history(int argc, char *argv[])
     if (!gt_parse_report_options(argc, argv, &syntax, &options, &exit_status)) {
         return exit_status;
     }
-    json_auto_t *jobs = gt_read_past(query, &options);
+    json_auto_t *jobs = gt_read_past("jobs", &options);
     if (jobs && options.json) {
         json_auto_t *document = json_pack("{sO}", "jobs", jobs);
         gt_print_json(document);

@@ -14,11 +14,6 @@ static const struct gt_report_syntax syntax = {
     .default_limit = 1000,
 };
 
-static const char query[] =
-    "SELECT * FROM (SELECT * FROM events WHERE :job IS NULL "
-    "OR " GT_JOB_MATCHES("job", "name") " OR " GT_JOB_MATCHES(
-        "holder_job", "holder_name") " ORDER BY id DESC LIMIT :limit) ORDER BY time, id";
-
 struct party {
     char text[512];
 };
@@ -99,7 +94,7 @@ int gt_command_log(int argc, char *argv[])
     if (!gt_parse_report_options(argc, argv, &syntax, &options, &exit_status)) {
         return exit_status;
     }
-    json_auto_t *events = gt_read_past(query, &options);
+    json_auto_t *events = gt_read_past("events", &options);
     if (events && options.json) {
         json_auto_t *document = json_pack("{sO}", "events", events);
         gt_print_json(document);

@@ -11,7 +11,6 @@
 
 #define LONGEST_NAME 127
 #define LONGEST_CLASS 63
-#define MOST_CPUS 65536
 
 static const char help[] =
     "Usage: gputurn run [options] [--] COMMAND...\n"
@@ -19,6 +18,9 @@ static const char help[] =
     "Runs COMMAND as a job that takes turns on the GPUs, and exits as it did.\n"
     "\n"
     "  --priority P     low, normal (the default), high or urgent\n"
+    "  --deadline DURATION\n"
+    "                   go before equals that are due later, and if it takes longer\n"
+    "                   than this from now, say where the time went\n"
     "  --name NAME      what to call the job; the default is the command's name\n"
     "  --class CLASS    a class of gputurn.conf, for its limits and defaults\n"
     "  --gpu-mem SIZE   reserve this much on each of its devices, and allow no more\n"
@@ -40,6 +42,7 @@ static const char help[] =
 
 enum run_option {
     OPTION_PRIORITY = GT_FIRST_LONG_OPTION,
+    OPTION_DEADLINE,
     OPTION_NAME,
     OPTION_CLASS,
     OPTION_GPU_MEMORY,
@@ -57,6 +60,7 @@ enum run_option {
 
 static const struct option known[] = {
     {"priority", required_argument, NULL, OPTION_PRIORITY},
+    {"deadline", required_argument, NULL, OPTION_DEADLINE},
     {"name", required_argument, NULL, OPTION_NAME},
     {"class", required_argument, NULL, OPTION_CLASS},
     {"gpu-mem", required_argument, NULL, OPTION_GPU_MEMORY},
@@ -100,6 +104,12 @@ static bool take_count(const char *text, uint64_t most, struct gt_declared *coun
     return (count->given = gt_parse_count(text, most, &count->value, error));
 }
 
+static bool take_length(const char *text, gt_nanos *length, struct gt_error *error)
+{
+    return gt_parse_duration(text, length, error) &&
+           (*length > 0 || gt_fail(error, "it must be more than 0, such as 60s"));
+}
+
 static bool take_option(enum run_option option, const char *text, struct gt_run_options *options,
                         struct gt_error *error)
 {
@@ -108,6 +118,8 @@ static bool take_option(enum run_option option, const char *text, struct gt_run_
     case OPTION_PRIORITY:
         options->priority = text;
         return gt_parse_priority(text, &priority, error);
+    case OPTION_DEADLINE:
+        return take_length(text, &options->deadline, error);
     case OPTION_NAME:
         return take_name(text, LONGEST_NAME, &options->name, error);
     case OPTION_CLASS:
@@ -122,7 +134,7 @@ static bool take_option(enum run_option option, const char *text, struct gt_run_
         }
         return take_name(text, LONGEST_CLASS, &options->devices[options->device_count++], error);
     case OPTION_CPUS:
-        return take_count(text, MOST_CPUS, &options->cpus, error);
+        return take_count(text, GT_MOST_CPUS, &options->cpus, error);
     case OPTION_RAM:
         return take_size(text, &options->ram, error);
     case OPTION_WAIT:
@@ -130,8 +142,7 @@ static bool take_option(enum run_option option, const char *text, struct gt_run_
     case OPTION_ON_FULL:
         return take_on_full(text, &options->on_full, error);
     case OPTION_STALL:
-        return gt_parse_duration(text, &options->stall, error) &&
-               (options->stall > 0 || gt_fail(error, "it must be more than 0, such as 60s"));
+        return take_length(text, &options->stall, error);
     case OPTION_ON_STALL:
         options->kill_on_stall = strcasecmp(text, "kill") == 0;
         return options->kill_on_stall || strcasecmp(text, "report") == 0 ||

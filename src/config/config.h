@@ -1,21 +1,39 @@
 /* gputurn.conf, read whole or not at all. docs/configuration.md describes it. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/priority.h"
 #include "base/units.h"
 
 #define GT_CONFIG_NAME_SIZE 64
 #define GT_CONFIG_LINE_SIZE 200
-#define GT_CONFIG_MOST_MATCHES 16
+#define GT_EVERY_USER ((uid_t)-1)
+
+struct gt_config_priority {
+    bool given;
+    enum gt_priority value;
+};
+
+struct gt_config_globs {
+    char items[16][GT_CONFIG_LINE_SIZE];
+    size_t count;
+};
+
+struct gt_config_groups {
+    bool everyone;
+    gid_t ids[32];
+    size_t count;
+    char text[GT_CONFIG_LINE_SIZE]; /* their names, for messages */
+};
 
 /* Throughout, 0 means that a number was not given. */
 struct gt_class_config {
     char name[GT_CONFIG_NAME_SIZE]; /* in lower case */
-    char matches[GT_CONFIG_MOST_MATCHES][GT_CONFIG_LINE_SIZE];
-    size_t match_count;
+    struct gt_config_globs matches;
     unsigned max;
-    bool has_priority;
-    enum gt_priority priority;
+    struct gt_config_priority priority;
+    unsigned share; /* in thousandths */
     gt_bytes gpu_memory;
     unsigned cpus;
     gt_bytes ram;
@@ -28,13 +46,28 @@ struct gt_device_config {
     gt_nanos idle_grace;
 };
 
+struct gt_user_config {
+    uid_t id;
+    unsigned max; /* running jobs */
+    gt_bytes gpu_memory;
+    unsigned jobs; /* running and queued */
+    unsigned connections;
+};
+
 struct gt_config {
     struct gt_class_config *classes;
     size_t class_count;
     struct gt_device_config *devices;
     size_t device_count;
+    struct gt_user_config *users;
+    size_t user_count;
     unsigned cpus;
     gt_bytes ram;
+    gt_bytes history;
+    char metrics[GT_CONFIG_NAME_SIZE];
+    struct gt_config_groups high;
+    struct gt_config_groups urgent;
+    struct gt_config_groups operators;
 };
 
 /* A missing file is an empty configuration. Errors name the file, the line and the fix. */
@@ -53,3 +86,6 @@ bool gt_config_device_matches(const struct gt_device_config *section, const char
 /* What all sections that match the device say, the later ones winning. */
 struct gt_device_config gt_config_device(const struct gt_config *config, const char *id,
                                          const char *pci);
+
+/* What [user *] says, and over that the user's own section. */
+struct gt_user_config gt_config_user(const struct gt_config *config, uid_t id);

@@ -1,4 +1,8 @@
 config = declare_dependency(
   dependencies: base,
-  link_with: static_library('config', files('config.c', 'lines.c'), dependencies: [base, inih]),
+  link_with: static_library(
+    'config',
+    files('config.c', 'lines.c', 'sections.c', 'values.c'),
+    dependencies: [base, inih],
+  ),
 )

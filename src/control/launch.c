@@ -115,10 +115,6 @@ static bool start_daemon(const struct gt_instance *instance, struct gt_error *er
 
 static bool may_start(const struct gt_instance *instance, struct gt_error *error)
 {
-    if (instance->kind == GT_INSTANCE_SYSTEM) {
-        return gt_fail(error, "the system's daemon (%s) is down; start it, or set GPUTURN_DIR",
-                       instance->socket.text);
-    }
     if (instance->kind == GT_INSTANCE_USER && getenv("SLURM_JOB_ID") && !getenv("GPUTURN_TOKEN")) {
         return gt_fail(error, "no daemon runs, and one started here would die with this Slurm job; "
                               "start 'gputurn daemon' outside Slurm, or set GPUTURN_DIR for one "
@@ -133,6 +129,13 @@ enum gt_contact gt_daemon_contact(struct gt_channel *channel, const struct gt_in
     enum gt_contact contact = try_contact(channel, instance, error);
     if (contact != GT_CONTACT_ABSENT || launch == GT_LAUNCH_NEVER) {
         return contact;
+    }
+    if (instance->kind == GT_INSTANCE_SYSTEM) {
+        gt_fail(error,
+                "the system's daemon (%s) is down, and jobs run on without it; "
+                "an operator can start it with 'systemctl start gputurn'",
+                instance->socket.text);
+        return GT_CONTACT_STALLED;
     }
     if (!may_start(instance, error)) {
         return GT_CONTACT_FAILED;

@@ -11,7 +11,7 @@ enum gt_launch {
 enum gt_contact {
     GT_CONTACT_MADE,
     GT_CONTACT_ABSENT,  /* none runs, and none was to be started */
-    GT_CONTACT_STALLED, /* one runs, and accepts no connections */
+    GT_CONTACT_STALLED, /* one accepts no connections, or the system's is down */
     GT_CONTACT_FAILED,
 };
 

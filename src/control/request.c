@@ -1,7 +1,7 @@
 #include "control/request.h"
 
+#include "control/pids.h"
 #include "os/clock.h"
-#include "os/process.h"
 
 #define REPLY_PATIENCE (2 * GT_SECOND)
 /* Once the daemon has said that the answer will take a while. */
@@ -9,8 +9,8 @@
 /* A daemon that leaves for being idle, or is killed, can hang up on a request just made. */
 #define ATTEMPTS 3
 
-static enum gt_reception await_reply(struct gt_channel *channel, json_t **reply,
-                                     struct gt_error *error)
+static enum gt_reception await_reply(struct gt_channel *channel, enum gt_instance_kind kind,
+                                     json_t **reply, struct gt_error *error)
 {
     enum gt_reception reception =
         gt_channel_receive(channel, gt_now() + REPLY_PATIENCE, reply, error);
@@ -18,8 +18,15 @@ static enum gt_reception await_reply(struct gt_channel *channel, json_t **reply,
         json_decref(*reply);
         reception = gt_channel_receive(channel, gt_now() + PENDING_PATIENCE, reply, error);
     }
-    if (reception == GT_NOTHING_YET) {
-        const pid_t pid = gt_channel_peer(channel);
+    const pid_t pid = gt_channel_peer(channel);
+    if (reception == GT_RECEIVED && pid == 0) {
+        gt_pids_localise(*reply);
+    }
+    json_object_del(*reply, "inner_pids");
+    if (reception == GT_NOTHING_YET && (kind == GT_INSTANCE_SYSTEM || pid == 0)) {
+        gt_fail(error, "the daemon does not answer; jobs run on without it. An operator can "
+                       "replace it with 'systemctl restart gputurn'");
+    } else if (reception == GT_NOTHING_YET) {
         gt_fail(error,
                 "the daemon (pid %d) does not answer; jobs run on without it. "
                 "Resume it with 'kill -CONT %d', or replace it with 'kill -KILL %d'",
@@ -47,14 +54,17 @@ enum gt_contact gt_daemon_request(json_t *request, enum gt_launch launch, json_t
             return contact;
         }
         gt_channel_send(&channel, json_incref(owned));
-        reception = await_reply(&channel, reply, error);
+        reception = await_reply(&channel, instance.kind, reply, error);
         gt_channel_close(&channel);
     }
     if (reception != GT_RECEIVED) {
         return reception == GT_NOTHING_YET ? GT_CONTACT_STALLED : GT_CONTACT_FAILED;
     }
-    if (gt_json_has(*reply, "error")) {
-        gt_fail(error, "%s", gt_json_string(*reply, "error", "the daemon refused"));
+    const bool ok =
+        gt_json_has(*reply, "error")
+            ? gt_fail(error, "%s", gt_json_string(*reply, "error", "the daemon refused"))
+            : gt_pids_send_signals(*reply, error);
+    if (!ok) {
         json_decref(*reply);
         *reply = NULL;
         return GT_CONTACT_FAILED;
@@ -62,43 +72,12 @@ enum gt_contact gt_daemon_request(json_t *request, enum gt_launch launch, json_t
     return GT_CONTACT_MADE;
 }
 
-static void add_pid(json_t *pids, pid_t pid)
-{
-    for (size_t i = 0; i < json_array_size(pids); i++) {
-        if (json_integer_value(json_array_get(pids, i)) == pid) {
-            return;
-        }
-    }
-    json_array_append_new(pids, json_integer(pid));
-}
-
-/* Here and not in the daemon, where walking /proc would hold up every gate. */
-static void add_process_trees(json_t *jobs)
-{
-    struct gt_process_list all = {0};
-    if (json_array_size(jobs) == 0 || !gt_process_list_all(&all)) {
-        return;
-    }
-    for (size_t i = 0; i < json_array_size(jobs); i++) {
-        const json_t *job = json_array_get(jobs, i);
-        const pid_t supervisor = (pid_t)gt_json_count(job, "supervisor_pid");
-        struct gt_process_list tree = {0};
-        if (supervisor > 0 && gt_process_descendants(&all, supervisor, &tree)) {
-            for (size_t j = 0; j < tree.count; j++) {
-                add_pid(json_object_get(job, "pids"), tree.items[j].pid);
-            }
-        }
-        gt_process_list_free(&tree);
-    }
-    gt_process_list_free(&all);
-}
-
 json_t *gt_daemon_status(enum gt_launch launch, struct gt_error *error)
 {
     json_t *status = NULL;
     if (gt_daemon_request(json_pack("{ss}", "op", "status"), launch, &status, error) ==
         GT_CONTACT_MADE) {
-        add_process_trees(json_object_get(status, "jobs"));
+        gt_pids_add_trees(json_object_get(status, "jobs"));
     }
     return status;
 }

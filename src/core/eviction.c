@@ -86,7 +86,7 @@ bool gt_device_is_stagnant(struct gt_round *round, gt_device_index device)
 static bool must_yield(struct gt_round *round, const struct gt_seat *seat, const struct need *need)
 {
     const struct gt_job *job = seat->job;
-    if (seat == need->seat) {
+    if (seat == need->seat || (need->job->task.is_task && need->job->parent == job)) {
         return false;
     }
     if (job->priority < need->job->priority) {
@@ -111,15 +111,15 @@ static gt_bytes movable(struct gt_round *round, const struct gt_seat *seat)
 static bool loses_reservation(struct gt_round *round, const struct gt_job *job,
                               const struct need *need)
 {
-    if (job == need->job) {
+    if (gt_job_worker(job) == need->job) {
         return false;
     }
     if (gt_job_is_within(need->job, job)) {
         return true;
     }
     if (!has_seat_on(job, need->device)) {
-        const bool seen = job->needs.learned || !gt_list_empty(&job->seats);
-        const bool stuck = need->cause == CAUSE_STANDOFF && gt_job_request(job);
+        const bool seen = job->needs.learned || job->task.is_task || !gt_list_empty(&job->seats);
+        const bool stuck = need->cause == CAUSE_STANDOFF && gt_job_request(gt_job_worker(job));
         return seen && (job->priority < need->job->priority || stuck);
     }
     GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {

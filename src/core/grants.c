@@ -7,7 +7,8 @@
 
 static gt_bytes unused_reservation(const struct gt_seat *seat)
 {
-    return gt_job_footprint(seat->job, seat->device) - gt_job_held(seat->job, seat->device);
+    return gt_job_footprint(seat->job, seat->device) - gt_job_held(seat->job, seat->device) +
+           gt_tasks_unused(seat->job, seat->device);
 }
 
 int64_t gt_grant_cost(const struct gt_request *request)
@@ -62,15 +63,20 @@ static gt_bytes choose_slack(const struct gt_round *round, const struct gt_seat 
         return GT_MIN(SLACK, unused_reservation(seat));
     }
     const bool plenty = round->stock.free.memory[seat->device] > (int64_t)(device->capacity / 2);
-    return plenty && job->needs.cap == 0 ? GT_MIN(SLACK, device->capacity / 64) : 0;
+    const bool limited = job->needs.cap > 0 || (job->quota && job->quota->gpu_memory > 0);
+    return plenty && !limited ? GT_MIN(SLACK, device->capacity / 64) : 0;
 }
 
 static void grow(struct gt_round *round, struct gt_seat *seat, gt_bytes bytes)
 {
     const gt_bytes before = gt_job_footprint(seat->job, seat->device);
     seat->held += bytes;
-    round->stock.free.memory[seat->device] -=
-        (int64_t)(gt_job_footprint(seat->job, seat->device) - before);
+    gt_bytes growth = gt_job_footprint(seat->job, seat->device) - before;
+    growth -= gt_tasks_draw(seat->job, seat->device, growth);
+    round->stock.free.memory[seat->device] -= (int64_t)growth;
+    if (seat->job->quota) {
+        seat->job->quota->taken += growth;
+    }
 }
 
 static void grant(struct gt_round *round, struct gt_request *request)
@@ -174,6 +180,20 @@ static void wait_for_room(struct gt_round *round, struct gt_request *request, en
         gt_grant_cost(request);
 }
 
+/* Of one user's jobs that all wait, the first in the queue is refused, and the rest go on. */
+static void wait_for_quota(struct gt_round *round, struct gt_request *request)
+{
+    const struct gt_seat *seat = request->seat;
+    const bool could_fit = seat->held + seat->away + request->bytes <= seat->job->quota->gpu_memory;
+    struct gt_job *debtor =
+        request->may_wait && could_fit ? gt_quota_debtor(round->policy, seat->job) : NULL;
+    if (debtor) {
+        keep_waiting(round, request, GT_OBSTACLE_USER_MEMORY, debtor);
+    } else {
+        refuse_once_sure(round, request, GT_VERDICT_OVER_QUOTA);
+    }
+}
+
 void gt_grant_decide(struct gt_round *round, struct gt_request *request)
 {
     struct gt_seat *seat = request->seat;
@@ -192,6 +212,11 @@ void gt_grant_decide(struct gt_round *round, struct gt_request *request)
         seat->evicted_for && seat->away > 0 && !gt_round_reached(round, seat->cool_at);
     if (seat->evicting_since != GT_NEVER || cooling) {
         keep_waiting(round, request, GT_OBSTACLE_COOLDOWN, seat->evicted_for);
+        return;
+    }
+    /* What was evicted may always come back. */
+    if (request->bytes > 0 && !gt_quota_has_room(seat->job, (gt_bytes)gt_grant_cost(request))) {
+        wait_for_quota(round, request);
         return;
     }
     const enum gt_fit fit =

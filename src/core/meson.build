@@ -2,7 +2,18 @@ core = declare_dependency(
   dependencies: wire,
   link_with: static_library(
     'core',
-    files('admission.c', 'deadlock.c', 'eviction.c', 'grants.c', 'policy.c', 'room.c', 'turns.c'),
+    files(
+      'admission.c',
+      'deadlock.c',
+      'eviction.c',
+      'grants.c',
+      'policy.c',
+      'quota.c',
+      'room.c',
+      'shares.c',
+      'tasks.c',
+      'turns.c',
+    ),
     dependencies: wire,
   ),
 )

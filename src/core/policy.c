@@ -49,6 +49,13 @@ void gt_policy_set_priority(struct gt_policy *policy, struct gt_job *job, enum g
     insert_in_order(policy, job);
 }
 
+void gt_policy_set_deadline(struct gt_policy *policy, struct gt_job *job, gt_nanos deadline)
+{
+    gt_list_remove(&job->link);
+    job->deadline = deadline;
+    insert_in_order(policy, job);
+}
+
 static void forget_job(struct gt_job **reference, const struct gt_job *job)
 {
     if (*reference == job) {
@@ -59,8 +66,15 @@ static void forget_job(struct gt_job **reference, const struct gt_job *job)
 void gt_policy_remove_job(struct gt_policy *policy, struct gt_job *job)
 {
     gt_list_remove(&job->link);
+    for (gt_device_index i = 0; i < policy->device_count; i++) {
+        if (policy->devices[i].favoured == job->needs.class_) {
+            policy->devices[i].favoured = NULL; /* the class may go with its last job */
+        }
+    }
     GT_LIST_EACH (struct gt_job, other, &policy->jobs, link) {
         other->parent = other->parent == job ? job->parent : other->parent;
+        other->first_task = other->first_task == job ? job->next_task : other->first_task;
+        other->next_task = other->next_task == job ? job->next_task : other->next_task;
         forget_job(&other->wait.behind, job);
         GT_LIST_EACH (struct gt_seat, seat, &other->seats, job_link) {
             forget_job(&seat->evicted_for, job);
@@ -94,7 +108,7 @@ void gt_policy_silence_seat(struct gt_policy *policy, struct gt_seat *seat, gt_n
             gt_turns_release(policy, other, now);
         }
     }
-    seat->demand = 0;
+    seat->demand = seat->priority = seat->ceiling = 0;
     seat->evicting_since = GT_NEVER;
     seat->stopped = true;
 }
@@ -114,6 +128,7 @@ void gt_policy_remove_seat(struct gt_policy *policy, struct gt_seat *seat, gt_na
 
 void gt_policy_holding(struct gt_seat *seat, gt_bytes held, gt_bytes away)
 {
+    gt_tasks_refund(seat->job, seat->device, seat->held - GT_MIN(held, seat->held));
     seat->held = held;
     seat->used = GT_MIN(seat->used, held);
     seat->away = away;

@@ -33,11 +33,34 @@ typedef unsigned gt_device_index;
 typedef uint64_t gt_device_set;
 #define GT_DEVICE_BIT(index) ((gt_device_set)1 << (index))
 
+#define GT_WHOLE_DEVICE 1000 /* shares are in thousandths */
+
+/* How much of one device's time a class is owed. */
+struct gt_credit {
+    gt_nanos balance;
+    gt_nanos at;   /* when that was worked out */
+    bool wanting;  /* since then */
+    bool draining; /* it was held, and still had work on the device */
+    unsigned gets; /* its part of the device since then */
+};
+
 struct gt_class {
-    unsigned max; /* the caller's; 0 for no limit */
+    unsigned max;   /* the caller's, as is the next; 0 for no limit */
+    unsigned share; /* of each device, whoever else wants it; 0 for none */
+    struct gt_credit credits[GT_MAX_DEVICES];
     unsigned running;
     struct gt_job *oldest; /* of those running */
     bool moving;           /* one of them waits for no job inside it */
+};
+
+/* The limits on all of one user's jobs together. */
+struct gt_quota {
+    unsigned max; /* the caller's, as is the next; 0 for no limit */
+    gt_bytes gpu_memory;
+    unsigned running;
+    struct gt_job *oldest; /* of those running */
+    gt_bytes taken;
+    struct gt_job *largest;
 };
 
 struct gt_needs {
@@ -60,6 +83,9 @@ enum gt_obstacle {
     GT_OBSTACLE_GPU_MEMORY,
     GT_OBSTACLE_ORDER,    /* there is room, and it is kept for a job that has waited longer */
     GT_OBSTACLE_COOLDOWN, /* it was evicted a moment ago */
+    GT_OBSTACLE_USER_JOBS,
+    GT_OBSTACLE_USER_MEMORY,
+    GT_OBSTACLE_WORKER_CAP, /* the other tasks of its job have all of the job's --gpu-mem */
 };
 
 /* Why a job is not admitted, or an allocation not granted. */
@@ -79,13 +105,23 @@ struct gt_share {
     bool slot;
 };
 
+/* A job with no processes, which sets room aside for a piece of its parent's work. */
+struct gt_task {
+    bool is_task; /* the caller's, as is the next */
+    gt_bytes asked;
+    gt_bytes drawn; /* of its reservation, what its parent now holds */
+};
+
 struct gt_job {
     /* The caller's. */
     uint64_t id; /* lower is older */
     enum gt_priority priority;
     bool paused;
     struct gt_needs needs;
-    struct gt_job *parent; /* the job that it was started in */
+    struct gt_job *parent;  /* the job that it was started in */
+    gt_nanos deadline;      /* 0 for none; change it with gt_policy_set_deadline */
+    struct gt_quota *quota; /* or NULL */
+    struct gt_task task;
 
     struct gt_list link;
     struct gt_list seats;
@@ -100,6 +136,8 @@ struct gt_job {
     struct gt_share lent;
     bool awaits_inner; /* a job inside it is queued */
     struct gt_job *next_victim;
+    struct gt_job *first_task; /* of those that run for it */
+    struct gt_job *next_task;
 };
 
 /* One process on one device. */
@@ -109,6 +147,9 @@ struct gt_seat {
     gt_bytes pinned;
     gt_nanos active_at;
     bool stopped;
+    /* The caller's, from its demands. */
+    gt_wire_priority priority;
+    gt_wire_priority ceiling;
 
     struct gt_job *job;
     gt_device_index device;
@@ -155,6 +196,7 @@ struct gt_device {
 
     struct gt_list seats;
     gt_nanos rotate_at;
+    struct gt_class *favoured; /* the class that is having its share just now */
     gt_nanos standoff_since;
     bool short_of_memory; /* something waits for it */
     gt_nanos short_since;
@@ -187,7 +229,7 @@ struct gt_policy {
     unsigned cpus;
     gt_bytes ram;
 
-    struct gt_list jobs; /* by priority, then age */
+    struct gt_list jobs; /* by priority, then deadline, then age */
     struct gt_device devices[GT_MAX_DEVICES];
     gt_device_index device_count;
 };
@@ -201,6 +243,8 @@ bool gt_policy_add_device(struct gt_policy *policy, gt_device_index *index);
 void gt_policy_add_job(struct gt_policy *policy, struct gt_job *job, gt_nanos now);
 void gt_policy_set_priority(struct gt_policy *policy, struct gt_job *job,
                             enum gt_priority priority);
+
+void gt_policy_set_deadline(struct gt_policy *policy, struct gt_job *job, gt_nanos deadline);
 
 /* Its seats must have been removed. */
 void gt_policy_remove_job(struct gt_policy *policy, struct gt_job *job);
@@ -230,3 +274,9 @@ gt_bytes gt_job_footprint(const struct gt_job *job, gt_device_index device);
 
 /* The first of its allocations that waits, or NULL. */
 struct gt_request *gt_job_request(const struct gt_job *job);
+
+/* Whether the seat's class is having its share of the device, ahead of everyone. */
+bool gt_seat_is_favoured(const struct gt_policy *policy, const struct gt_seat *seat);
+
+/* That of its most urgent work, which a thread can have made higher or lower than its job's. */
+enum gt_priority gt_seat_priority(const struct gt_seat *seat);

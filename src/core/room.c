@@ -1,5 +1,5 @@
 /*
- * One pass over all that waits for room, by priority and then age.
+ * One pass over all that waits for room, by priority, deadline and age.
  *
  * What does not fit earmarks its needs. Equals may ignore an earmark until its owner has been
  * passed GT_MOST_PASSES times; lower jobs never may. Jobs that already hold something always may,
@@ -26,11 +26,14 @@ void gt_room_count(struct gt_round *round, struct gt_job *job)
         class_->oldest = needs.slot && class_->running++ == 0 ? job : class_->oldest;
         class_->moving = class_->moving || !job->awaits_inner;
     }
+    gt_quota_count(job);
+    gt_tasks_link(job);
     gt_device_set seated = 0;
     GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
         seated |= GT_DEVICE_BIT(seat->device);
     }
-    stock->reserved_unseated |= gt_job_request(job) ? 0 : job->reserved & ~seated;
+    const bool will_come = job->needs.gpu_memory > 0 && !gt_job_request(gt_job_worker(job));
+    stock->reserved_unseated |= will_come ? job->reserved & ~seated : 0;
     for (gt_device_set present = job->devices | seated; present; present &= present - 1) {
         const gt_device_index device = gt_first_device(present);
         const gt_bytes footprint = gt_job_footprint(job, device);
@@ -63,9 +66,17 @@ static void take_stock(struct gt_round *round)
         round->stock.free.memory[i] = (int64_t)device->capacity - (int64_t)device->outside;
     }
     GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
-        if (job->needs.class_) {
-            *job->needs.class_ = (struct gt_class){.max = job->needs.class_->max};
+        struct gt_class *class_ = job->needs.class_;
+        if (class_) {
+            class_->running = 0;
+            class_->oldest = NULL;
+            class_->moving = false;
         }
+        if (job->quota) {
+            *job->quota =
+                (struct gt_quota){.max = job->quota->max, .gpu_memory = job->quota->gpu_memory};
+        }
+        job->first_task = job->next_task = NULL;
         job->charged = job->lent = (struct gt_share){0};
         job->awaits_inner = false;
     }
@@ -199,17 +210,38 @@ static void mark_short_devices(struct gt_round *round)
     }
 }
 
+/* One that waits for its own user or worker earmarks nothing: others may use the room. */
+static void consider(struct gt_round *round, struct gt_job *job)
+{
+    const enum gt_obstacle obstacle = job->paused ? GT_OBSTACLE_NONE
+                                      : gt_task_fits_worker(round->policy, job)
+                                          ? gt_quota_obstacle(job)
+                                          : GT_OBSTACLE_WORKER_CAP;
+    if (obstacle == GT_OBSTACLE_NONE) {
+        gt_admission_decide(round, job);
+        return;
+    }
+    job->wait.obstacle = obstacle;
+    job->wait.behind = obstacle == GT_OBSTACLE_WORKER_CAP  ? job->parent->first_task
+                       : obstacle == GT_OBSTACLE_USER_JOBS ? job->quota->oldest
+                                                           : job->quota->largest;
+    if (!job->wait.announced) {
+        job->wait.announced = true;
+        gt_round_emit(round, (struct gt_decision){.kind = GT_DECIDE_QUEUE, .job = job});
+    }
+}
+
 void gt_room_decide(struct gt_round *round)
 {
     take_stock(round);
-    enum gt_priority priority = GT_PRIORITY_URGENT;
+    const struct gt_job *before = NULL;
     GT_LIST_EACH (struct gt_job, job, &round->policy->jobs, link) {
-        if (job->priority != priority) {
-            priority = job->priority;
+        if (before && (job->priority != before->priority || job->deadline != before->deadline)) {
             harden_earmarks(round);
         }
+        before = job;
         if (!job->admitted) {
-            gt_admission_decide(round, job);
+            consider(round, job);
         }
         if (job->admitted) {
             job->next_victim = round->stock.first_victim;

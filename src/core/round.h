@@ -67,9 +67,29 @@ static inline bool gt_round_reached(struct gt_round *round, gt_nanos time)
     return time <= round->now;
 }
 
+static inline gt_nanos gt_job_due(const struct gt_job *job)
+{
+    return job->deadline ? job->deadline : GT_NEVER;
+}
+
 static inline bool gt_job_precedes(const struct gt_job *job, const struct gt_job *other)
 {
-    return job->priority != other->priority ? job->priority > other->priority : job->id < other->id;
+    if (job->priority != other->priority) {
+        return job->priority > other->priority;
+    }
+    return job->deadline != other->deadline ? gt_job_due(job) < gt_job_due(other)
+                                            : job->id < other->id;
+}
+
+/* The job whose processes will use what this one has reserved. */
+static inline const struct gt_job *gt_job_worker(const struct gt_job *job)
+{
+    return job->task.is_task && job->parent ? job->parent : job;
+}
+
+static inline bool gt_seat_wants(struct gt_round *round, const struct gt_seat *seat)
+{
+    return (seat->demand & GT_DEMAND_WANTS) && !gt_round_reached(round, seat->demand_until);
 }
 
 static inline gt_device_index gt_first_device(gt_device_set set)
@@ -82,6 +102,33 @@ bool gt_job_is_within(const struct gt_job *job, const struct gt_job *ancestor);
 /* turns.c */
 void gt_turns_decide(struct gt_round *round, gt_device_index index);
 void gt_turns_release(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now);
+
+/* shares.c: before and after a device's gates are set. */
+void gt_shares_settle(struct gt_round *round, gt_device_index index);
+void gt_shares_project(struct gt_round *round, gt_device_index index);
+
+/* tasks.c */
+void gt_tasks_link(struct gt_job *task);
+
+/* Sizes a queued task. False if its worker's cap has no room for it yet. */
+bool gt_task_fits_worker(const struct gt_policy *policy, struct gt_job *task);
+
+/* What the worker's tasks have set aside on a device, and it does not hold yet. */
+gt_bytes gt_tasks_unused(const struct gt_job *worker, gt_device_index device);
+
+/* Moves up to `bytes` of that to the worker, and returns how much. */
+gt_bytes gt_tasks_draw(const struct gt_job *worker, gt_device_index device, gt_bytes bytes);
+
+/* And back, when the worker frees memory while they still run. */
+void gt_tasks_refund(const struct gt_job *worker, gt_device_index device, gt_bytes bytes);
+
+/* quota.c */
+void gt_quota_count(struct gt_job *job);
+enum gt_obstacle gt_quota_obstacle(const struct gt_job *job);
+bool gt_quota_has_room(const struct gt_job *job, gt_bytes bytes);
+
+/* A job of the same user that will give memory back without needing this one to go on, or NULL. */
+struct gt_job *gt_quota_debtor(const struct gt_policy *policy, const struct gt_job *job);
 
 /* room.c */
 enum gt_fit {

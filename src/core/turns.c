@@ -7,39 +7,85 @@
 #define WINDOW_OF_URGENT (16 * GT_MILLISECOND)
 #define ROTATION (10 * GT_MILLISECOND)
 
+/* A seat is held by those that stand higher. */
+struct standing {
+    bool favoured;
+    enum gt_priority priority;
+    gt_nanos due;
+};
+
 struct company {
     struct gt_seat *claimant; /* the highest that wants the device */
-    enum gt_priority highest; /* of all that are attached, and not paused */
-    unsigned wanting;         /* at the claimant's priority */
+    struct standing claim;    /* its standing */
+    struct standing highest;  /* that any who is attached, and not paused, could have */
+    unsigned wanting;         /* with the claimant's standing */
     bool several_seats;
 };
 
-static bool wants(struct gt_round *round, const struct gt_seat *seat)
+enum gt_priority gt_seat_priority(const struct gt_seat *seat)
 {
-    return (seat->demand & GT_DEMAND_WANTS) && !gt_round_reached(round, seat->demand_until);
+    return seat->priority ? (enum gt_priority)(seat->priority - 1) : seat->job->priority;
+}
+
+static struct standing standing_of(const struct gt_round *round, const struct gt_seat *seat)
+{
+    return (struct standing){gt_seat_is_favoured(round->policy, seat), gt_seat_priority(seat),
+                             gt_job_due(seat->job)};
+}
+
+static struct standing ceiling_of(const struct gt_seat *seat)
+{
+    const enum gt_priority threads = (enum gt_priority)(GT_MAX(seat->ceiling, 1U) - 1);
+    return (struct standing){false,
+                             GT_MAX(GT_MAX(threads, gt_seat_priority(seat)), seat->job->priority),
+                             gt_job_due(seat->job)};
+}
+
+static bool is_above(struct standing one, struct standing other)
+{
+    if (one.favoured != other.favoured) {
+        return one.favoured;
+    }
+    return one.priority != other.priority ? one.priority > other.priority : one.due < other.due;
+}
+
+/* One that is having its class's share is still below those who want the device back. */
+static bool is_below_highest(const struct gt_seat *seat, const struct company *company)
+{
+    return is_above(company->highest,
+                    (struct standing){false, gt_seat_priority(seat), gt_job_due(seat->job)});
 }
 
 static struct company survey(struct gt_round *round, const struct gt_device *device)
 {
-    struct company company = {0};
+    struct company company = {.highest.due = GT_NEVER};
     const struct gt_seat *first = GT_LIST_FIRST(struct gt_seat, &device->seats, device_link);
     GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
-        const enum gt_priority priority = seat->job->priority;
         company.several_seats = company.several_seats || seat != first;
         if (seat->job->paused) {
             continue;
         }
-        company.highest = GT_MAX(company.highest, priority);
-        if (!wants(round, seat)) {
+        if (is_above(ceiling_of(seat), company.highest)) {
+            company.highest = ceiling_of(seat);
+        }
+        if (!gt_seat_wants(round, seat)) {
             continue;
         }
-        if (!company.claimant || priority > company.claimant->job->priority) {
+        const struct standing standing = standing_of(round, seat);
+        if (!company.claimant || is_above(standing, company.claim)) {
             company.claimant = seat;
+            company.claim = standing;
             company.wanting = 0;
         }
-        company.wanting += priority == company.claimant->job->priority;
+        company.wanting += !is_above(company.claim, standing);
     }
     return company;
+}
+
+static bool is_outranked(const struct gt_round *round, const struct gt_seat *seat,
+                         const struct company *company)
+{
+    return company->claimant && is_above(company->claim, standing_of(round, seat));
 }
 
 static void end_wait(struct gt_policy *policy, enum gt_decision_kind kind, struct gt_seat *seat,
@@ -75,11 +121,10 @@ void gt_policy_demand(struct gt_policy *policy, struct gt_seat *seat, uint32_t f
 static struct gt_seat *choose_holder(struct gt_round *round, struct gt_seat *seat,
                                      const struct company *company)
 {
-    const enum gt_priority priority = seat->job->priority;
     /* Memory cannot move while queued work refers to it, so that work is let through. */
-    const bool outranked = company->claimant && company->claimant->job->priority > priority &&
-                           !seat->job->paused && seat->evicting_since == GT_NEVER;
-    if (!outranked || !wants(round, seat)) {
+    const bool outranked = is_outranked(round, seat, company) && !seat->job->paused &&
+                           seat->evicting_since == GT_NEVER;
+    if (!outranked || !gt_seat_wants(round, seat)) {
         seat->held_since = GT_NEVER;
     } else if (seat->held_since == GT_NEVER) {
         seat->held_since = round->now;
@@ -95,14 +140,14 @@ static struct gt_seat *choose_holder(struct gt_round *round, struct gt_seat *sea
     }
     /* Among equals the holder stays the same, so that one wait is one line of the log. */
     struct gt_seat *current = seat->holder;
-    const bool stays = current && wants(round, current) && !current->job->paused &&
-                       current->job->priority == company->claimant->job->priority;
+    const bool stays = current && gt_seat_wants(round, current) && !current->job->paused &&
+                       !is_outranked(round, current, company);
     return stays ? current : company->claimant;
 }
 
 static void follow_hold(struct gt_round *round, struct gt_seat *seat, struct gt_seat *holder)
 {
-    const bool live = wants(round, seat);
+    const bool live = gt_seat_wants(round, seat);
     if (holder != seat->holder) {
         gt_turns_release(round->policy, seat, round->now);
         seat->holder = holder;
@@ -123,16 +168,15 @@ static void follow_hold(struct gt_round *round, struct gt_seat *seat, struct gt_
 static bool needs_place(struct gt_round *round, const struct gt_seat *seat,
                         const struct company *company)
 {
-    return seat->job->priority < company->highest && !seat->job->paused && wants(round, seat) &&
-           company->claimant && seat->job->priority == company->claimant->job->priority &&
-           seat->evicting_since == GT_NEVER;
+    return is_below_highest(seat, company) && !seat->job->paused && gt_seat_wants(round, seat) &&
+           !is_outranked(round, seat, company) && seat->evicting_since == GT_NEVER;
 }
 
 /* Each job keeps at least one command on the device, so only taking turns bounds a crowd's. */
 static void rotate(struct gt_round *round, struct gt_device *device, const struct company *company)
 {
     const bool crowded =
-        company->wanting > GT_PLACES && company->claimant->job->priority < company->highest;
+        company->wanting > GT_PLACES && is_below_highest(company->claimant, company);
     if (!crowded || !gt_round_reached(round, device->rotate_at)) {
         return;
     }
@@ -149,10 +193,9 @@ static void rotate(struct gt_round *round, struct gt_device *device, const struc
 
 static gt_nanos choose_window(const struct gt_seat *seat, const struct company *company)
 {
-    const enum gt_priority priority = seat->job->priority;
-    const gt_nanos shared = priority < company->highest      ? WINDOW_BELOW_HIGHER
-                            : priority == GT_PRIORITY_URGENT ? WINDOW_OF_URGENT
-                                                             : WINDOW_AT_TOP;
+    const gt_nanos shared = is_below_highest(seat, company)                ? WINDOW_BELOW_HIGHER
+                            : gt_seat_priority(seat) == GT_PRIORITY_URGENT ? WINDOW_OF_URGENT
+                                                                           : WINDOW_AT_TOP;
     /* One that is held would otherwise size its next batches as if it were to run alone. */
     const unsigned sharers = seat->holder ? GT_PLACES : GT_MAX(company->wanting, 1U);
     return GT_MAX(shared / sharers, GT_MICROSECOND);
@@ -168,6 +211,7 @@ static bool must_spare_memory(const struct gt_device *device, const struct gt_se
 void gt_turns_decide(struct gt_round *round, gt_device_index index)
 {
     struct gt_device *device = &round->policy->devices[index];
+    gt_shares_settle(round, index);
     const struct company company = survey(round, device);
     rotate(round, device, &company);
     unsigned places_taken = 0;
@@ -177,11 +221,12 @@ void gt_turns_decide(struct gt_round *round, gt_device_index index)
         const bool paused = seat->job->paused && seat->evicting_since == GT_NEVER;
         const uint32_t gate = (seat->holder || seat->benched || paused ? GT_GATE_HELD : 0) |
                               (company.several_seats || seat->job->paused ? GT_GATE_WATCHED : 0) |
-                              (seat->job->priority < company.highest ? GT_GATE_TIGHT : 0) |
+                              (is_below_highest(seat, &company) ? GT_GATE_TIGHT : 0) |
                               (must_spare_memory(device, seat) ? GT_GATE_NO_SLACK : 0);
         const gt_nanos window = choose_window(seat, &company);
         if (!(gate & GT_GATE_WATCHED)) {
-            seat->demand = 0; /* it stops reporting, so what it last said goes stale */
+            /* It stops reporting, so what it last said goes stale. */
+            seat->demand = seat->priority = 0;
         }
         if (gate != seat->gate || window != seat->window) {
             seat->gate = gate;
@@ -189,4 +234,5 @@ void gt_turns_decide(struct gt_round *round, gt_device_index index)
             gt_round_emit(round, (struct gt_decision){.kind = GT_DECIDE_GATE, .seat = seat});
         }
     }
+    gt_shares_project(round, index);
 }

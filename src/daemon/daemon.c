@@ -14,6 +14,7 @@
 #include "daemon/devices.h"
 #include "daemon/events.h"
 #include "daemon/job.h"
+#include "daemon/listener.h"
 #include "daemon/peer.h"
 #include "daemon/prober.h"
 #include "daemon/process.h"
@@ -21,6 +22,9 @@
 #include "daemon/roster.h"
 #include "daemon/settings.h"
 #include "daemon/socket.h"
+
+#define OWN_FILES ((rlim_t)64)
+#define FILES_PER_PEER 4 /* its socket, one that it passes, and two pidfds */
 
 void *gt_must(void *allocated)
 {
@@ -61,16 +65,17 @@ static void open_history(struct daemon *daemon, int progress)
 {
     struct gt_error error;
     json_t *profiles = NULL;
-    sqlite3 *database = gt_database_open_for_writing(
-        gt_instance_file(daemon->instance, GT_HISTORY_FILE).text, &error);
+    const struct gt_path path = gt_instance_file(daemon->instance, GT_HISTORY_FILE);
+    sqlite3 *database = gt_database_open_for_writing(path.text, &error);
     if (database) {
         json_auto_t *last =
             gt_database_query(database, "SELECT max(id) AS id FROM jobs", NULL, &error);
         daemon->last_job_id = gt_json_count(json_array_get(last, 0), "id");
         profiles =
             gt_database_query(database, "SELECT * FROM profiles ORDER BY updated", NULL, &error);
-        daemon->history = gt_writer_start(database, progress, &error);
     }
+    daemon->history = gt_writer_start(path.text, database, progress, &error);
+    gt_writer_limit(daemon->history, daemon->config.history);
     if (!daemon->history) {
         gt_warn("running without a history: %s", error.text);
     }
@@ -141,6 +146,7 @@ static void serve(struct daemon *daemon, int listening, int progress,
     }
     daemon->idle = options->on_demand ? gt_must(evtimer_new(loop, on_idle, daemon)) : NULL;
     gt_list_init(&daemon->classes);
+    gt_list_init(&daemon->users);
     gt_list_init(&daemon->peers);
     gt_list_init(&daemon->processes);
     gt_decisions_start(daemon);
@@ -151,7 +157,8 @@ static void serve(struct daemon *daemon, int listening, int progress,
 
     /* If its folder was removed and made again, the socket there is another daemon's. */
     struct stat lock;
-    if (fstat(daemon->lock_fd, &lock) == 0 && lock.st_nlink > 0) {
+    if (!gt_serves_everyone(daemon) && !gt_socket_is_passed() &&
+        fstat(daemon->lock_fd, &lock) == 0 && lock.st_nlink > 0) {
         unlink(daemon->instance->socket.text);
     }
     gt_listener_stop(listener);
@@ -166,13 +173,19 @@ static void serve(struct daemon *daemon, int listening, int progress,
     event_base_free(loop);
 }
 
+/* Returns how many connections there is room for. */
+static unsigned raise_file_limit(void)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    const rlim_t usable = GT_MIN(GT_MAX(files.rlim_cur, 2 * OWN_FILES), 1U << 20) - OWN_FILES;
+    return (unsigned)(usable / FILES_PER_PEER);
+}
+
 static void prepare_process(void)
 {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max; /* each job takes several */
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(0077);
@@ -192,6 +205,7 @@ bool gt_daemon_run(const struct gt_instance *instance, const struct gt_daemon_op
     struct daemon *daemon = gt_must(calloc(1, sizeof *daemon));
     daemon->instance = instance;
     daemon->lock_fd = lock;
+    daemon->most_peers = raise_file_limit();
     GT_AUTO_CLOSE int progress = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     int listening = -1;
     if (gt_settings_load(daemon, error)) {

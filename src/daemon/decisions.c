@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/deadline.h"
 #include "daemon/devices.h"
 #include "daemon/events.h"
 #include "daemon/explain.h"
@@ -10,6 +11,7 @@
 #include "daemon/prober.h"
 #include "daemon/roster.h"
 #include "daemon/seat.h"
+#include "daemon/task.h"
 #include "os/clock.h"
 
 /* While something waits for memory, what no frame reports: pinning, idleness, being stopped. */
@@ -44,6 +46,10 @@ static json_t *describe_placement(const struct job *job)
 
 void gt_announce(struct job *job)
 {
+    if (job->core.task.is_task) {
+        gt_task_announce(job);
+        return;
+    }
     json_t *message = json_pack("{ss sI}", "event", job->core.admitted ? "admitted" : "queued",
                                 "id", (json_int_t)job->core.id);
     if (job->core.admitted) {
@@ -80,6 +86,9 @@ static void answer(const struct gt_decision *decision)
     struct request *request = GT_CONTAINER(decision->request, struct request, core);
     if (seat->core.held > seat->saved) {
         gt_roster_save(job);
+        for (const struct gt_job *task = job->core.first_task; task; task = task->next_task) {
+            gt_roster_save(job_of(task));
+        }
     }
     const struct gt_answer frame = {seat->lane, decision->verdict, request->ticket,
                                     decision->bytes};
@@ -160,6 +169,7 @@ void gt_decide_now(struct daemon *daemon)
     const gt_nanos now = gt_now();
     sample(daemon, now);
     gt_nanos next = gt_policy_decide(&daemon->policy, now);
+    gt_deadlines_follow(daemon, now);
     next = is_short_of_memory(&daemon->policy) ? GT_MIN(next, now + RESAMPLE) : next;
     if (next == GT_NEVER) {
         evtimer_del(daemon->decision);

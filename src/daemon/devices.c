@@ -8,6 +8,7 @@
 #include "daemon/roster.h"
 
 #define VENDOR_NVIDIA 0x10de
+#define MOST_HEARSAY (GT_MAX_DEVICES / 2)
 #define DEFAULT_IDLE_GRACE (30 * GT_SECOND)
 
 static void configure(struct daemon *daemon, gt_device_index index)
@@ -41,7 +42,8 @@ static void make_plain(char *text, size_t size)
     }
 }
 
-bool gt_devices_add(struct daemon *daemon, struct gt_device_info *info, gt_device_index *index)
+static bool find_same(const struct daemon *daemon, struct gt_device_info *info,
+                      gt_device_index *index)
 {
     make_plain(info->id, sizeof info->id);
     make_plain(info->pci, sizeof info->pci);
@@ -57,13 +59,61 @@ bool gt_devices_add(struct daemon *daemon, struct gt_device_info *info, gt_devic
             return true;
         }
     }
-    if (!gt_policy_add_device(&daemon->policy, index)) {
+    return false;
+}
+
+static void describe(struct daemon *daemon, gt_device_index index, struct device device)
+{
+    daemon->devices[index] = device;
+    configure(daemon, index);
+    gt_roster_save_devices(daemon);
+}
+
+bool gt_devices_add(struct daemon *daemon, struct gt_device_info *info, gt_device_index *index)
+{
+    const bool known = find_same(daemon, info, index);
+    if (!known && !gt_policy_add_device(&daemon->policy, index)) {
         return false;
     }
-    daemon->devices[*index] = (struct device){.info = *info};
-    configure(daemon, *index);
-    gt_roster_save_devices(daemon);
+    if (!known || daemon->devices[*index].hearsay) {
+        describe(daemon, *index, (struct device){.info = *info});
+    }
     return true;
+}
+
+bool gt_devices_hear_of(struct daemon *daemon, const struct user *user, struct gt_device_info *info,
+                        gt_device_index *index, struct gt_error *error)
+{
+    if (find_same(daemon, info, index)) {
+        return true;
+    }
+    unsigned unproven = 0;
+    unsigned by_this_user = 0;
+    for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
+        unproven += daemon->devices[i].hearsay;
+        by_this_user += daemon->devices[i].hearsay && daemon->devices[i].witness == user->id;
+    }
+    if (unproven >= MOST_HEARSAY || by_this_user >= MOST_HEARSAY / 2) {
+        return gt_fail(error, "too many devices are in use that the daemon cannot see itself; "
+                              "give its user access to them, and restart it");
+    }
+    if (!gt_policy_add_device(&daemon->policy, index)) {
+        return gt_fail(error, "the daemon already knows %d devices, which is its limit",
+                       GT_MAX_DEVICES);
+    }
+    describe(
+        daemon, *index,
+        (struct device){.info = *info, .hearsay = gt_serves_everyone(daemon), .witness = user->id});
+    return true;
+}
+
+gt_device_set gt_devices_proven(const struct daemon *daemon)
+{
+    gt_device_set proven = 0;
+    for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
+        proven |= daemon->devices[i].hearsay ? 0 : GT_DEVICE_BIT(i);
+    }
+    return proven;
 }
 
 gt_device_set gt_devices_all(const struct daemon *daemon)

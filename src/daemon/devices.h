@@ -19,3 +19,10 @@ gt_device_set gt_devices_in_list(const struct daemon *daemon, const char *list);
 
 gt_device_set gt_devices_all(const struct daemon *daemon);
 bool gt_device_is_nvidia(const struct gt_device_info *info);
+
+/* As gt_devices_add, on a client's word. On a system daemon, the probe's word replaces that. */
+bool gt_devices_hear_of(struct daemon *daemon, const struct user *user, struct gt_device_info *info,
+                        gt_device_index *index, struct gt_error *error);
+
+/* Those on which jobs may be placed. */
+gt_device_set gt_devices_proven(const struct daemon *daemon);

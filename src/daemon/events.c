@@ -28,6 +28,7 @@ static void add_job(json_t *row, const char *prefix, const struct job *job)
     if (job) {
         set(row, prefix, "job", json_integer((json_int_t)job->core.id));
         set(row, prefix, "name", json_string(job->name));
+        set(row, prefix, "user", json_integer(job->user->id));
     }
 }
 
@@ -133,6 +134,7 @@ void gt_event_refusal(const struct request *request, enum gt_verdict verdict)
         [GT_VERDICT_OVER_DEVICE] = "it would not fit even with the device to itself",
         [GT_VERDICT_FULL] = "others hold the room, and the job does not wait",
         [GT_VERDICT_STANDOFF] = "every holder waits for more, and no memory can be evicted",
+        [GT_VERDICT_OVER_QUOTA] = "its user's jobs would exceed that user's gpu-mem",
     };
     store_request(request, "refused", reasons[verdict]);
 }

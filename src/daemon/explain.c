@@ -35,6 +35,28 @@ static void say_memory(struct gt_explanation *explanation, const struct job *job
     }
 }
 
+static void say_quota(struct gt_explanation *explanation, const struct job *job, gt_bytes bytes)
+{
+    SAY(explanation, "%s of the %s that its user's jobs may have together",
+        gt_size_text(bytes).text, gt_size_text(job->user->core.gpu_memory).text);
+}
+
+static void say_holder(struct gt_explanation *explanation, const struct gt_seat *seat)
+{
+    const struct seat *holder = seat_of(seat->holder);
+    const struct job *job = holder->process->job;
+    blame(explanation, &job->core);
+    if (gt_seat_is_favoured(&job->daemon->policy, seat->holder)) {
+        SAY(explanation, ", which is having the share of class %s",
+            gt_json_string(job->record, "class", ""));
+    } else if (gt_seat_priority(seat->holder) == gt_seat_priority(seat)) {
+        SAY(explanation, ", which has an earlier deadline");
+    } else {
+        SAY(explanation, ", which is %s", gt_priority_name(gt_seat_priority(seat->holder)));
+    }
+    SAY(explanation, " and runs %s", *holder->running.work ? holder->running.work : "unknown work");
+}
+
 static struct gt_explanation explain_queued(const struct job *job)
 {
     const struct gt_wait *wait = &job->core.wait;
@@ -60,6 +82,15 @@ static struct gt_explanation explain_queued(const struct job *job)
         SAY(&explanation, "%s of %s RAM", gt_size_text(needs->ram).text,
             gt_size_text(policy->ram).text);
         break;
+    case GT_OBSTACLE_USER_JOBS:
+        SAY(&explanation, "one of its user's jobs to end (max = %u)", job->user->core.max);
+        break;
+    case GT_OBSTACLE_USER_MEMORY:
+        say_quota(&explanation, job, needs->gpu_memory * needs->gpus);
+        break;
+    case GT_OBSTACLE_WORKER_CAP:
+        SAY(&explanation, "%s within its job's --gpu-mem", gt_size_text(job->core.task.asked).text);
+        break;
     default:
         SAY(&explanation, "its turn in the queue");
         break;
@@ -73,6 +104,11 @@ struct gt_explanation gt_explain_request(const struct gt_request *request)
     struct gt_explanation explanation = {.state = "waiting-memory"};
     struct gt_wait wait = request->wait;
     wait.device = request->seat->device;
+    if (wait.obstacle == GT_OBSTACLE_USER_MEMORY) {
+        say_quota(&explanation, job_of(request->seat->job), request->bytes);
+        blame(&explanation, wait.behind);
+        return explanation;
+    }
     say_memory(&explanation, job_of(request->seat->job), &wait,
                request->bytes + request->seat->away);
     return explanation;
@@ -96,13 +132,9 @@ struct gt_explanation gt_explain_job(const struct job *job)
     GT_LIST_EACH (struct gt_seat, seat, &job->core.seats, job_link) {
         const char *device = job->daemon->devices[seat->device].info.id;
         if (seat->holder && seat->held_since != GT_NEVER) {
-            const struct seat *holder = seat_of(seat->holder);
             explanation.state = "held";
             SAY(&explanation, "device %s", device);
-            blame(&explanation, seat->holder->job);
-            SAY(&explanation, ", which is %s and runs %s",
-                gt_priority_name(seat->holder->job->priority),
-                *holder->running.work ? holder->running.work : "unknown work");
+            say_holder(&explanation, seat);
             return explanation;
         }
         if (seat->benched && !*explanation.text) {

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "daemon/access.h"
+#include "daemon/deadline.h"
 #include "daemon/decisions.h"
 #include "daemon/devices.h"
 #include "daemon/events.h"
@@ -14,7 +16,9 @@
 #include "daemon/profiles.h"
 #include "daemon/roster.h"
 #include "daemon/seat.h"
+#include "daemon/users.h"
 #include "os/clock.h"
+#include "os/process.h"
 
 /* Also kept in the lock file, since the history may not have caught up when the daemon is killed.
  */
@@ -25,15 +29,21 @@ static uint64_t next_id(struct daemon *daemon)
     return id;
 }
 
-struct job *gt_job_new(struct daemon *daemon, const char *token, uint64_t id)
+struct job *gt_job_new(struct daemon *daemon, struct user *user, const char *token, uint64_t id)
 {
     struct job *job = gt_must(calloc(1, sizeof *job));
     job->daemon = daemon;
+    job->user = user;
+    user->jobs++;
+    job->most_priority = GT_PRIORITY_NORMAL;
+    job->core.quota = &user->core;
+    gt_list_init(&job->processes);
     job->core.id = id ? id : next_id(daemon);
     job->core.priority = GT_PRIORITY_NORMAL;
     job->core.admitted = true;
-    job->record = gt_must(json_pack("{sIso}", "id", (json_int_t)job->core.id, "submitted",
-                                    gt_json_seconds(gt_wall_time())));
+    job->record =
+        gt_must(json_pack("{sI sI so}", "id", (json_int_t)job->core.id, "user",
+                          (json_int_t)user->id, "submitted", gt_json_seconds(gt_wall_time())));
     job->unmanaged = gt_must(json_array());
     gt_copy(job->token, sizeof job->token, token);
     daemon->last_job_id = GT_MAX(daemon->last_job_id, id);
@@ -41,18 +51,48 @@ struct job *gt_job_new(struct daemon *daemon, const char *token, uint64_t id)
     return job;
 }
 
-struct job *gt_job_with_token(const struct daemon *daemon, const char *token)
+struct job *gt_job_with_token(const struct daemon *daemon, const struct user *user,
+                              const char *token)
 {
     GT_LIST_EACH (struct gt_job, core, &daemon->policy.jobs, link) {
-        if (strcmp(job_of(core)->token, token) == 0) {
+        if (job_of(core)->user == user && strcmp(job_of(core)->token, token) == 0) {
             return job_of(core);
         }
     }
     return NULL;
 }
 
-struct job *gt_job_find(const struct daemon *daemon, const char *id_or_name, struct gt_error *error)
+struct job *gt_job_of_peer(const struct peer *peer, const char *token, struct gt_error *error)
 {
+    struct job *job = gt_job_with_token(peer->daemon, peer->user, token);
+    if (job && job->core.task.is_task) {
+        gt_fail(error, "that token is a task's, not a job's");
+        return NULL;
+    }
+    if (!job && gt_user_may_add_job(peer->daemon, peer->user, error)) {
+        struct gt_process process;
+        job = gt_job_new(peer->daemon, peer->user, token, 0);
+        job->most_priority = gt_access_most_priority(peer);
+        gt_job_set_name(job, gt_process_read(peer->credentials.pid, &process) ? process.name
+                                                                              : "unknown");
+    }
+    return job;
+}
+
+static bool owns_job_named(const struct peer *peer, const char *name)
+{
+    GT_LIST_EACH (struct gt_job, core, &peer->daemon->policy.jobs, link) {
+        if (gt_access_owns(peer, job_of(core)) && strcmp(job_of(core)->name, name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+struct job *gt_job_find(const struct peer *peer, const char *id_or_name, struct gt_error *error)
+{
+    const struct daemon *daemon = peer->daemon;
+    const bool only_own = owns_job_named(peer, id_or_name);
     uint64_t id = 0;
     gt_parse_count(id_or_name, INT64_MAX, &id, error);
     struct job *named = NULL;
@@ -62,7 +102,8 @@ struct job *gt_job_find(const struct daemon *daemon, const char *id_or_name, str
         if (core->id == id) {
             return job_of(core);
         }
-        if (strcmp(job_of(core)->name, id_or_name) == 0) {
+        if (strcmp(job_of(core)->name, id_or_name) == 0 &&
+            (!only_own || gt_access_owns(peer, job_of(core)))) {
             named = job_of(core);
             gt_append(ids, sizeof ids, "%s%" PRIu64, namesakes++ ? ", " : "", core->id);
         }
@@ -85,6 +126,7 @@ static void configure_class(const struct daemon *daemon, struct class_slot *slot
 {
     const struct gt_class_config *config = gt_config_class_named(&daemon->config, slot->name);
     slot->core.max = config ? config->max : 0;
+    slot->core.share = config ? config->share : 0;
 }
 
 void gt_job_refresh_classes(struct daemon *daemon)
@@ -116,6 +158,9 @@ void gt_job_set_class(struct job *job, const char *name)
 void gt_job_set_priority(struct job *job, enum gt_priority priority)
 {
     gt_policy_set_priority(&job->daemon->policy, &job->core, priority);
+    GT_LIST_EACH (struct gt_seat, seat, &job->core.seats, job_link) {
+        gt_seat_show_priorities(seat_of(seat));
+    }
 }
 
 static void forget_watch(struct job *job, struct gt_watch *watch)
@@ -229,7 +274,9 @@ void gt_job_store(struct job *job)
 static void log_end(const struct job *job)
 {
     const json_t *record = job->record;
-    if (gt_json_has(record, "signal")) {
+    if (job->core.task.is_task) {
+        gt_event_note(job, "ended", "released");
+    } else if (gt_json_has(record, "signal")) {
         gt_event_note(job, "ended", "killed by signal %" PRIu64, gt_json_count(record, "signal"));
     } else if (gt_json_has(record, "exit_status")) {
         gt_event_note(job, "ended", "exit status %" PRIu64, gt_json_count(record, "exit_status"));
@@ -241,9 +288,10 @@ static void log_end(const struct job *job)
 void gt_job_end_if_over(struct job *job)
 {
     if (job->supervisor || job->supervisor_watch.event || job->command_watch.event ||
-        job->processes > 0) {
+        !gt_list_empty(&job->processes)) {
         return;
     }
+    gt_deadline_end(job);
     update_record(job);
     json_object_set_new(job->record, "ended", gt_json_seconds(gt_wall_time()));
     gt_profiles_learn(job);
@@ -265,6 +313,15 @@ void gt_job_free(struct job *job)
     }
     gt_watch_stop(&job->supervisor_watch);
     gt_watch_stop(&job->command_watch);
+    if (job->reserver) {
+        job->reserver->task = NULL;
+    }
+    if (job->task_lease) {
+        event_free(job->task_lease);
+    }
+    gt_deadline_free(job);
+    job->user->jobs--;
+    gt_user_forget_if_idle(job->user);
     json_decref(job->record);
     json_decref(job->caps);
     json_decref(job->unmanaged);

@@ -4,13 +4,18 @@
 #include "daemon/state.h"
 
 /* Adds a running job that needs nothing. With `id` 0, gives it the next one. */
-struct job *gt_job_new(struct daemon *daemon, const char *token, uint64_t id);
+struct job *gt_job_new(struct daemon *daemon, struct user *user, const char *token, uint64_t id);
 
-struct job *gt_job_with_token(const struct daemon *daemon, const char *token);
+/* A token means nothing to another user. */
+struct job *gt_job_with_token(const struct daemon *daemon, const struct user *user,
+                              const char *token);
 
-/* By id or by name, as the user typed it. */
-struct job *gt_job_find(const struct daemon *daemon, const char *id_or_name,
-                        struct gt_error *error);
+/* That, or a new one: a job's process can come before its supervisor. NULL past the user's limit.
+ */
+struct job *gt_job_of_peer(const struct peer *peer, const char *token, struct gt_error *error);
+
+/* By id or by name, as the user typed it. A name means the peer's own job, if it has one. */
+struct job *gt_job_find(const struct peer *peer, const char *id_or_name, struct gt_error *error);
 
 void gt_job_set_name(struct job *job, const char *name);
 void gt_job_set_class(struct job *job, const char *name);

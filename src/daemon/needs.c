@@ -4,10 +4,14 @@
 
 #include "base/text.h"
 #include "daemon/devices.h"
+#include "daemon/job.h"
 #include "daemon/peer.h"
 #include "daemon/prober.h"
 #include "daemon/profiles.h"
+#include "daemon/task.h"
 #include "daemon/visibility.h"
+
+#define LONGEST_COMMAND 8192
 
 static const struct gt_class_config no_class;
 
@@ -34,7 +38,8 @@ static uint64_t flag_or(const json_t *submission, const char *key, uint64_t othe
 
 static struct gt_profile profile_of(const struct daemon *daemon, const json_t *submission)
 {
-    return gt_profiles_find(daemon, class_name_of(daemon, submission),
+    return gt_profiles_find(daemon, (uid_t)gt_json_count(submission, "user"),
+                            class_name_of(daemon, submission),
                             gt_json_string(submission, "command", ""));
 }
 
@@ -80,7 +85,9 @@ static bool narrow_to_choice(const struct daemon *daemon, const json_t *names,
     }
     gt_device_set gpus = 0;
     for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
-        gpus |= daemon->devices[i].info.kind == GT_DEVICE_CPU ? 0 : GT_DEVICE_BIT(i);
+        gpus |= daemon->devices[i].info.kind == GT_DEVICE_CPU || daemon->devices[i].hearsay
+                    ? 0
+                    : GT_DEVICE_BIT(i);
     }
     *allowed &= chosen ? chosen : gpus ? gpus : *allowed;
     return true;
@@ -149,7 +156,7 @@ static bool plan_devices(const struct daemon *daemon, const json_t *submission,
     if (!gt_visibility_read(daemon, submission, parent, &visibility, error)) {
         return false;
     }
-    needs->allowed = visibility.devices;
+    needs->allowed = visibility.devices & gt_devices_proven(daemon);
     needs->learned = plan->declared == 0;
     needs->gpu_memory = needs->learned ? profile.peak : plan->declared;
     if (asks_for_placement(daemon, submission)) {
@@ -198,15 +205,32 @@ static bool fits_devices(const struct gt_policy *policy, const struct gt_needs *
                    gt_size_text(needs->gpu_memory).text);
 }
 
-void gt_plan_recheck(const struct job *job)
+static bool fits_user(const struct daemon *daemon, uid_t user, const struct gt_needs *needs,
+                      struct gt_error *error)
+{
+    const gt_bytes most = gt_config_user(&daemon->config, user).gpu_memory;
+    const gt_bytes total = needs->learned ? 0 : needs->gpu_memory * needs->gpus;
+    return most == 0 || total <= most ||
+           gt_fail(error,
+                   "it needs %s of device memory, and all of your jobs together may have "
+                   "%s. Lower --gpu-mem",
+                   gt_size_text(total).text, gt_size_text(most).text);
+}
+
+void gt_plan_recheck(struct job *job)
 {
     const struct gt_policy *policy = &job->daemon->policy;
     const struct gt_needs *needs = &job->core.needs;
     struct gt_error error;
     if (!job->core.admitted &&
-        !(fits_host(policy, needs, &error) && fits_devices(policy, needs, &error))) {
+        !(fits_host(policy, needs, &error) && fits_devices(policy, needs, &error) &&
+          fits_user(job->daemon, job->user->id, needs, &error))) {
         gt_fail_within(&error, "with the new configuration this job can never start");
-        gt_peer_send_error(job->supervisor, &error);
+        if (job->core.task.is_task) {
+            gt_task_refuse(job, error.text);
+        } else {
+            gt_peer_send_error(job->supervisor, &error);
+        }
     }
 }
 
@@ -219,9 +243,9 @@ bool gt_plan_job(const struct daemon *daemon, const json_t *submission, const st
         .needs = {.cpus = (unsigned)GT_MIN(cpus, UINT32_MAX),
                   .ram = flag_or(submission, "ram", class_->ram)},
         .class_name = class_name_of(daemon, submission),
-        .priority = class_->has_priority ? class_->priority
-                    : parent             ? parent->core.priority
-                                         : GT_PRIORITY_NORMAL,
+        .priority = class_->priority.given ? class_->priority.value
+                    : parent               ? parent->core.priority
+                                           : GT_PRIORITY_NORMAL,
         .declared = declared_memory(daemon, submission),
     };
     if (gt_json_has(submission, "priority") &&
@@ -232,5 +256,43 @@ bool gt_plan_job(const struct daemon *daemon, const json_t *submission, const st
         return false;
     }
     return !gt_plan_needs_devices(daemon, submission) ||
-           plan_devices(daemon, submission, parent, plan, error);
+           (plan_devices(daemon, submission, parent, plan, error) &&
+            fits_user(daemon, (uid_t)gt_json_count(submission, "user"), &plan->needs, error));
+}
+
+static void warn_of_unknown_class(const struct job *job, const char *name)
+{
+    const struct gt_config *config = &job->daemon->config;
+    const char *names[64];
+    const size_t count = GT_MIN(config->class_count, GT_COUNT(names));
+    for (size_t i = 0; i < count; i++) {
+        names[i] = config->classes[i].name;
+    }
+    if (count > 0 && !gt_config_class_named(config, name)) {
+        gt_job_tell(job, "%s has no class '%s', so no limit applies to it; did you mean '%s'?",
+                    job->daemon->instance->config.text, name, gt_nearest(name, names, count));
+    }
+}
+
+void gt_plan_apply(struct job *job, const json_t *message, const struct gt_plan *plan)
+{
+    char command[LONGEST_COMMAND];
+    gt_copy(command, sizeof command, gt_json_string(message, "command", ""));
+    job->submitted = true;
+    job->core.needs = plan->needs;
+    job->caps = plan->caps;
+    gt_job_set_name(job, gt_json_string(message, "name", "unknown"));
+    gt_job_set_priority(job, plan->priority);
+    json_object_update_new(
+        job->record,
+        json_pack(
+            "{so so so so so}", "command", gt_json_text(command), "declared_gpus",
+            gt_json_has(message, "gpus") ? json_integer((json_int_t)gt_json_count(message, "gpus"))
+                                         : json_null(),
+            "declared_gpu_memory", gt_json_optional(plan->declared), "declared_cpus",
+            gt_json_optional(plan->needs.cpus), "declared_ram", gt_json_optional(plan->needs.ram)));
+    if (plan->class_name) {
+        gt_job_set_class(job, plan->class_name);
+        warn_of_unknown_class(job, plan->class_name);
+    }
 }

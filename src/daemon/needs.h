@@ -15,8 +15,11 @@ struct gt_plan {
 bool gt_plan_needs_devices(const struct daemon *daemon, const json_t *submission);
 
 /* Refuses a queued job that a smaller machine, as configured since, could never start. */
-void gt_plan_recheck(const struct job *job);
+void gt_plan_recheck(struct job *job);
 
 /* Fails, with the numbers, for a job that could never start. */
 bool gt_plan_job(const struct daemon *daemon, const json_t *submission, const struct job *parent,
                  struct gt_plan *plan, struct gt_error *error);
+
+/* Takes the plan's caps over. */
+void gt_plan_apply(struct job *job, const json_t *message, const struct gt_plan *plan);

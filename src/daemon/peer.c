@@ -6,22 +6,23 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "daemon/allowance.h"
 #include "daemon/control.h"
 #include "daemon/decisions.h"
 #include "daemon/job.h"
+#include "daemon/past.h"
 #include "daemon/process.h"
+#include "daemon/task.h"
+#include "daemon/users.h"
+#include "os/clock.h"
 #include "os/socket.h"
 
 #define HELLO_PATIENCE (10 * GT_SECOND)
-#define ACCEPT_PAUSE (100 * GT_MILLISECOND)
+#define TURN GT_MILLISECOND
 /* A frame of any allowed size may be added to less than this. */
 #define MOST_UNSENT (256 * GT_KIB)
 
-struct gt_listener {
-    struct daemon *daemon;
-    struct event *readable;
-    struct event *resume;
-};
+#define MOST_UNSENT_TO_A_USER (64 * GT_MIB)
 
 void gt_peer_doom(struct peer *peer)
 {
@@ -38,6 +39,11 @@ static void flush(struct peer *peer)
         evbuffer_drain(peer->output, evbuffer_get_length(peer->output));
     } else if (evbuffer_get_length(peer->output) > 0) {
         event_add(peer->writable, NULL);
+    }
+    peer->user->unsent += evbuffer_get_length(peer->output) - peer->unsent;
+    peer->unsent = evbuffer_get_length(peer->output);
+    if (peer->unsent > 0 && peer->user->unsent - peer->unsent > MOST_UNSENT_TO_A_USER) {
+        gt_peer_doom(peer);
     }
 }
 
@@ -80,7 +86,7 @@ void gt_peer_send_error(struct peer *peer, const struct gt_error *error)
 
 void gt_peer_reject(struct peer *peer, const char *format, ...)
 {
-    char text[400];
+    char text[500];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
@@ -95,6 +101,13 @@ void gt_peer_free(struct peer *peer)
     gt_list_remove(&peer->link);
     event_free(peer->readable);
     event_free(peer->writable);
+    event_free(peer->rested);
+    gt_past_forget(peer);
+    peer->daemon->peer_count--;
+    peer->user->unsent -= peer->unsent;
+    peer->user->peers--;
+    gt_user_forget_if_idle(peer->user);
+    free(peer->groups);
     evbuffer_free(peer->input);
     evbuffer_free(peer->output);
     gt_close(&peer->passed_fd);
@@ -112,6 +125,9 @@ static void close_peer(struct peer *peer)
         peer->supervised->supervisor = NULL;
         gt_job_end_if_over(peer->supervised);
     }
+    if (peer->task) {
+        gt_task_release(peer->task);
+    }
     gt_peer_free(peer);
     gt_decide_soon(daemon);
 }
@@ -127,7 +143,7 @@ static void greet(struct peer *peer, const struct gt_hello *hello)
                        ") speaks protocol %d to %d, not %u to %u; "
                        "use one version of gputurn for both",
                        GT_PROTOCOL_OLDEST, GT_PROTOCOL_NEWEST, hello->oldest, hello->newest);
-    } else if (user != geteuid() && user != 0) {
+    } else if (user != geteuid() && user != 0 && !gt_serves_everyone(peer->daemon)) {
         gt_peer_reject(peer, "this daemon serves user %d alone; use a GPUTURN_DIR of your own",
                        geteuid());
     } else {
@@ -142,7 +158,9 @@ static void dispatch(struct peer *peer, const struct gt_frame_header *header, co
         struct gt_hello hello;
         memcpy(&hello, body, sizeof hello);
         greet(peer, &hello);
-    } else if (header->type == GT_FRAME_JSON && !peer->process) {
+    } else if (header->type == GT_FRAME_RESERVE) {
+        gt_task_request(peer, body, header->size);
+    } else if (header->type == GT_FRAME_JSON && !peer->process && !peer->task) {
         json_auto_t *message = json_loadb(body, header->size, 0, NULL);
         if (json_is_object(message)) {
             gt_control_handle(peer, message);
@@ -154,28 +172,55 @@ static void dispatch(struct peer *peer, const struct gt_frame_header *header, co
     }
 }
 
-static void handle_frames(struct peer *peer)
+static gt_nanos processor_time(void)
 {
-    struct gt_frame_header header;
-    while (!peer->doomed &&
-           evbuffer_copyout(peer->input, &header, sizeof header) == (ssize_t)sizeof header) {
-        const size_t whole = sizeof header + header.size;
-        if (!peer->greeted &&
-            (header.type != GT_FRAME_HELLO || header.size != sizeof(struct gt_hello))) {
-            greet(peer, &(struct gt_hello){0});
-        } else if (header.size > GT_MAX_REQUEST_SIZE) {
-            gt_peer_reject(peer, "that request was longer than %u bytes", GT_MAX_REQUEST_SIZE);
-        } else if (evbuffer_get_length(peer->input) < whole) {
-            return;
-        } else {
-            const unsigned char *frame = gt_must(evbuffer_pullup(peer->input, (ssize_t)whole));
-            dispatch(peer, &header, frame + sizeof header);
-            evbuffer_drain(peer->input, whole);
-        }
-    }
+    return gt_read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
-/* One read for each turn of the loop, so that a flood from one peer cannot starve the others. */
+/* Returns whether there was a whole one. */
+static bool handle_frame(struct peer *peer)
+{
+    struct gt_frame_header header;
+    if (evbuffer_copyout(peer->input, &header, sizeof header) != (ssize_t)sizeof header) {
+        return false;
+    }
+    const size_t whole = sizeof header + header.size;
+    if (!peer->greeted &&
+        (header.type != GT_FRAME_HELLO || header.size != sizeof(struct gt_hello))) {
+        greet(peer, &(struct gt_hello){0});
+    } else if (header.size > GT_MAX_REQUEST_SIZE) {
+        gt_peer_reject(peer, "that request was longer than %u bytes", GT_MAX_REQUEST_SIZE);
+    } else if (evbuffer_get_length(peer->input) < whole) {
+        return false;
+    } else {
+        const unsigned char *frame = gt_must(evbuffer_pullup(peer->input, (ssize_t)whole));
+        dispatch(peer, &header, frame + sizeof header);
+        evbuffer_drain(peer->input, whole);
+    }
+    return true;
+}
+
+static void rest(struct peer *peer, gt_nanos length)
+{
+    event_del(peer->readable);
+    gt_arm(peer->rested, length);
+}
+
+/* Returns false if its turn ran out before its frames did. */
+static bool handle_frames(struct peer *peer)
+{
+    const gt_nanos began = processor_time();
+    const gt_nanos turn_ends = gt_now() + TURN;
+    bool more = true;
+    while (more && gt_now() < turn_ends) {
+        more = !peer->doomed && handle_frame(peer);
+    }
+    gt_allowance_charge(peer, processor_time() - began, gt_now());
+    gt_decide_soon(peer->daemon);
+    return !more;
+}
+
+/* One read and one short turn in each round of the loop, so that nobody starves the others. */
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     struct peer *peer = context;
@@ -183,71 +228,82 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     if (what & EV_TIMEOUT) {
         gt_peer_reject(peer, "this socket is gputurn's, and no hello came");
     }
+    const gt_nanos owed = peer->doomed ? 0 : gt_allowance_rest(peer, gt_now());
+    if (owed > 0) {
+        rest(peer, owed);
+        return;
+    }
     const ssize_t got =
         peer->doomed ? 0 : gt_socket_receive(fd, buffer, sizeof buffer, &peer->passed_fd);
     if (got > 0) {
         evbuffer_add(peer->input, buffer, (size_t)got);
-        handle_frames(peer);
-        gt_decide_soon(peer->daemon);
+        if (!handle_frames(peer) && !peer->doomed) {
+            rest(peer, GT_MICROSECOND);
+        }
     } else if (got == 0 || errno != EAGAIN) {
         close_peer(peer);
     }
 }
 
-static void on_connection(evutil_socket_t listening, short what GT_UNUSED, void *context)
+static void start_reading(struct peer *peer)
 {
-    struct gt_listener *listener = context;
-    struct daemon *daemon = listener->daemon;
-    const int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0) {
-        if (errno != EAGAIN && errno != ECONNABORTED) {
-            /* Out of descriptors, most likely: the socket would stay readable, and we would spin.
-             */
-            event_del(listener->readable);
-            gt_arm(listener->resume, ACCEPT_PAUSE);
-        }
-        return;
+    const struct timeval patience = gt_timeval(HELLO_PATIENCE);
+    event_add(peer->readable, peer->greeted ? NULL : &patience);
+}
+
+static void on_rested(evutil_socket_t fd GT_UNUSED, short what GT_UNUSED, void *context)
+{
+    struct peer *peer = context;
+    const gt_nanos owed = gt_allowance_rest(peer, gt_now());
+    if (peer->doomed) {
+        close_peer(peer);
+    } else if (owed > 0 || !handle_frames(peer)) {
+        gt_arm(peer->rested, GT_MAX(owed, GT_MICROSECOND));
+    } else {
+        start_reading(peer);
     }
+}
+
+static void read_groups(struct peer *peer, int fd)
+{
+    socklen_t size = 0;
+    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size); /* fails, and gives the size */
+    peer->groups = size > 0 ? gt_must(malloc(size)) : NULL;
+    if (size > 0 && getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, peer->groups, &size) == 0) {
+        peer->group_count = size / sizeof *peer->groups;
+    }
+}
+
+void gt_peer_accept(struct daemon *daemon, int fd)
+{
     struct peer *peer = gt_must(malloc(sizeof *peer));
     *peer = (struct peer){
         .daemon = daemon,
-        .credentials.uid = (uid_t)-1,
+        .credentials = {.uid = (uid_t)-1, .gid = (gid_t)-1},
         .readable = gt_must(event_new(daemon->loop, fd, EV_READ | EV_PERSIST, on_readable, peer)),
         .writable = gt_must(event_new(daemon->loop, fd, EV_WRITE, on_writable, peer)),
+        .rested = gt_must(evtimer_new(daemon->loop, on_rested, peer)),
         .input = gt_must(evbuffer_new()),
         .output = gt_must(evbuffer_new()),
         .passed_fd = -1,
     };
-    socklen_t size = sizeof peer->credentials;
-    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer->credentials, &size);
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer->credentials, &(socklen_t){sizeof(struct ucred)});
+    /* A daemon of one user's takes root for that user, as a job may go through sudo. */
+    peer->user =
+        gt_user_find(daemon, gt_serves_everyone(daemon) ? peer->credentials.uid : geteuid());
+    struct gt_error error;
+    const bool welcome = gt_user_may_connect(daemon, peer->user, &error);
+    peer->user->peers++;
+    daemon->peer_count++;
     gt_list_append(&daemon->peers, &peer->link);
-    const struct timeval patience = gt_timeval(HELLO_PATIENCE);
-    event_add(peer->readable, &patience);
+    if (!welcome) {
+        gt_peer_reject(peer, "%s", error.text);
+        gt_peer_free(peer);
+        return;
+    }
+    if (gt_serves_everyone(daemon)) {
+        read_groups(peer, fd);
+    }
+    start_reading(peer);
     event_active(peer->readable, EV_READ, 0); /* its first frames are usually there already */
-}
-
-static void on_resume(evutil_socket_t fd GT_UNUSED, short what GT_UNUSED, void *context)
-{
-    event_add(((struct gt_listener *)context)->readable, NULL);
-}
-
-struct gt_listener *gt_listener_start(struct daemon *daemon, int fd)
-{
-    struct gt_listener *listener = gt_must(malloc(sizeof *listener));
-    *listener = (struct gt_listener){
-        .daemon = daemon,
-        .readable =
-            gt_must(event_new(daemon->loop, fd, EV_READ | EV_PERSIST, on_connection, listener)),
-        .resume = gt_must(evtimer_new(daemon->loop, on_resume, listener)),
-    };
-    event_add(listener->readable, NULL);
-    return listener;
-}
-
-void gt_listener_stop(struct gt_listener *listener)
-{
-    GT_AUTO_CLOSE int fd = event_get_fd(listener->readable);
-    event_free(listener->readable);
-    event_free(listener->resume);
-    free(listener);
 }

@@ -8,7 +8,13 @@
 struct peer {
     struct gt_list link;
     struct daemon *daemon;
-    struct ucred credentials; /* from the kernel */
+    struct ucred credentials; /* from the kernel, as are the groups */
+    gid_t *groups;
+    size_t group_count;
+    struct user *user;
+    struct allowance allowance;
+    struct event *rested; /* pending while it is not read */
+    size_t unsent;        /* as last counted against its user */
     struct event *readable;
     struct event *writable;
     struct evbuffer *input;
@@ -20,15 +26,15 @@ struct peer {
     /* At most one of these. */
     struct process *process;
     struct job *supervised;
+    struct job *task;
 
     json_t *parked;          /* a request that has to wait for the devices, or for the history */
     uint64_t history_ticket; /* for a parked "sync" */
+    struct gt_question *question; /* for a parked "past" */
 };
 
-struct gt_listener;
-
-struct gt_listener *gt_listener_start(struct daemon *daemon, int fd);
-void gt_listener_stop(struct gt_listener *listener);
+/* Takes a connection over, or refuses it at once if it is one too many. */
+void gt_peer_accept(struct daemon *daemon, int fd);
 
 /* None of these closes a peer on the spot, so they are safe anywhere. All do nothing for NULL. */
 void gt_peer_send(struct peer *peer, enum gt_frame_type type, const void *body, size_t size);

@@ -11,6 +11,7 @@
 #include "daemon/job.h"
 #include "daemon/peer.h"
 #include "daemon/seat.h"
+#include "daemon/users.h"
 #include "os/process.h"
 
 /* A process that lives on unconnected has either run exec, which freed its memory, or comes back.
@@ -45,7 +46,8 @@ void gt_process_free(struct process *process)
     gt_list_remove(&process->link);
     gt_watch_stop(&process->watch);
     event_free(process->farewell);
-    job->processes--;
+    gt_list_remove(&process->job_link);
+    job->user->processes--;
     free(process);
 }
 
@@ -84,7 +86,8 @@ struct process *gt_process_new(struct job *job, uint64_t id, pid_t pid, uint64_t
     process->farewell = gt_must(evtimer_new(daemon->loop, on_farewell, process));
     gt_arm(process->farewell, FAREWELL);
     gt_list_append(&daemon->processes, &process->link);
-    job->processes++;
+    gt_list_append(&job->processes, &process->job_link);
+    job->user->processes++;
     return process;
 }
 
@@ -119,43 +122,54 @@ static struct gt_page *map_page(int fd)
     return page == MAP_FAILED ? NULL : page;
 }
 
-/* The shim came before the supervisor: the job started, or went on, without a daemon. */
-static struct job *adopt_job(struct daemon *daemon, const char *token, pid_t pid)
-{
-    struct job *job = gt_job_new(daemon, token, 0);
-    struct gt_process process;
-    gt_job_set_name(job, gt_process_read(pid, &process) ? process.name : "unknown");
-    return job;
-}
-
-static struct process *find_or_add(struct job *job, uint64_t id, pid_t pid)
+/* NULL if it is new, and one too many. */
+static struct process *find_or_add(struct job *job, uint64_t id, pid_t pid, struct gt_error *error)
 {
     struct process *found = NULL;
-    GT_LIST_EACH (struct process, process, &job->daemon->processes, link) {
-        if (process->job == job && process->id == id) {
+    GT_LIST_EACH (struct process, process, &job->processes, job_link) {
+        if (process->id == id) {
             found = process;
-        } else if (process->job == job && !process->peer && pid > 0 && process->watch.pid == pid) {
+        } else if (!process->peer && pid > 0 && process->watch.pid == pid) {
             gt_process_free(process); /* the program that it was before exec */
         }
     }
-    return found ? found : gt_process_new(job, id, pid, 0);
+    return found || !gt_user_may_add_process(job->daemon, job->user, error)
+               ? found
+               : gt_process_new(job, id, pid, 0);
+}
+
+/* In a container, the supervisor knows its processes by other pids than the daemon does. */
+static void tell_supervisor(const struct process *process)
+{
+    const struct job *job = process->job;
+    const pid_t pid =
+        job->supervisor_watch.inner_pid ? process->watch.inner_pid : process->watch.pid;
+    gt_peer_send_json(job->supervisor, json_pack("{sssi}", "event", "joined", "pid", pid));
 }
 
 static void join(struct peer *peer, struct gt_join *frame)
 {
     GT_AUTO_CLOSE int fd = gt_take_fd(&peer->passed_fd);
-    struct gt_page *page = peer->process || peer->supervised ? NULL : map_page(fd);
+    struct gt_page *page =
+        peer->process || peer->supervised || peer->task || peer->parked ? NULL : map_page(fd);
     if (!page) {
         gt_peer_reject(peer, "a process joins once, with a sealed page of shared memory");
         return;
     }
     const pid_t pid = peer->credentials.pid;
     frame->job[sizeof frame->job - 1] = '\0';
-    struct job *job = gt_job_with_token(peer->daemon, frame->job);
-    job = job ? job : adopt_job(peer->daemon, frame->job, pid);
+    struct gt_error error;
+    struct job *job = gt_job_of_peer(peer, frame->job, &error);
+    struct process *process = job ? find_or_add(job, frame->process, pid, &error) : NULL;
+    if (!process) {
+        munmap(page, sizeof *page);
+        gt_peer_reject(peer, "%s", error.text);
+        if (job) {
+            gt_job_end_if_over(job);
+        }
+        return;
+    }
     gt_job_take_as_running(job);
-
-    struct process *process = find_or_add(job, frame->process, pid);
     if (process->peer) {
         silence(process);
     }
@@ -167,7 +181,7 @@ static void join(struct peer *peer, struct gt_join *frame)
     process->peer = peer;
     peer->process = process;
     atomic_store(&page->handled, 2); /* the hello, and this */
-    gt_peer_send_json(job->supervisor, json_pack("{sssi}", "event", "joined", "pid", pid));
+    tell_supervisor(process);
 }
 
 static void handle_for_seat(struct seat *seat, enum gt_frame_type type, union frame *frame)

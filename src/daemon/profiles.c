@@ -8,17 +8,22 @@
 #define MOST_PROFILES 1000
 
 struct key {
-    char text[GT_CONFIG_NAME_SIZE + 16];
+    char text[GT_CONFIG_NAME_SIZE + 32];
 };
 
-static struct key key_of(const char *class_name, const char *command)
+/* One user's runs must not plan another's. */
+static struct key key_of(const struct daemon *daemon, uid_t user, const char *class_name,
+                         const char *command)
 {
-    struct key key;
+    struct key key = {""};
+    if (gt_serves_everyone(daemon)) {
+        gt_format(key.text, sizeof key.text, "user %u ", user);
+    }
     if (class_name) {
-        gt_format(key.text, sizeof key.text, "class %s", class_name);
+        gt_append(key.text, sizeof key.text, "class %s", class_name);
         gt_lower(key.text);
     } else {
-        gt_format(key.text, sizeof key.text, "command %016" PRIx64, gt_hash_text(0, command));
+        gt_append(key.text, sizeof key.text, "command %016" PRIx64, gt_hash_text(0, command));
     }
     return key;
 }
@@ -45,10 +50,11 @@ void gt_profiles_load(struct daemon *daemon, json_t *rows)
     json_decref(rows);
 }
 
-struct gt_profile gt_profiles_find(const struct daemon *daemon, const char *class_name,
+struct gt_profile gt_profiles_find(const struct daemon *daemon, uid_t user, const char *class_name,
                                    const char *command)
 {
-    const json_t *known = json_object_get(daemon->profiles, key_of(class_name, command).text);
+    const json_t *known =
+        json_object_get(daemon->profiles, key_of(daemon, user, class_name, command).text);
     return (struct gt_profile){(gt_bytes)json_integer_value(json_array_get(known, 0)),
                                known ? json_string_value(json_array_get(known, 1)) : ""};
 }
@@ -61,7 +67,8 @@ void gt_profiles_learn(const struct job *job)
     if (!command || !gt_json_has(record, "started")) {
         return;
     }
-    const struct gt_profile known = gt_profiles_find(job->daemon, class_name, command);
+    const struct gt_profile known =
+        gt_profiles_find(job->daemon, job->user->id, class_name, command);
     const bool succeeded =
         gt_json_has(record, "exit_status") && !gt_json_count(record, "exit_status");
     /* A run that failed may not have reached its peak, so only one that succeeded can lower it. */
@@ -69,10 +76,10 @@ void gt_profiles_learn(const struct job *job)
         return;
     }
     const gt_bytes peak = GT_MAX(job->peak, (job->peak + known.peak) / 2);
-    json_t *row =
-        json_pack("{ss sI ss so}", "key", key_of(class_name, command).text, "peak_gpu_memory",
-                  (json_int_t)peak, "devices", gt_json_string(record, "devices", ""), "updated",
-                  json_deep_copy(json_object_get(record, "ended")));
+    json_t *row = json_pack(
+        "{ss sI ss so}", "key", key_of(job->daemon, job->user->id, class_name, command).text,
+        "peak_gpu_memory", (json_int_t)peak, "devices", gt_json_string(record, "devices", ""),
+        "updated", json_deep_copy(json_object_get(record, "ended")));
     remember(job->daemon, row);
     gt_writer_store(job->daemon->history, GT_TABLE_PROFILES, row);
 }

@@ -12,7 +12,7 @@ struct gt_profile {
 void gt_profiles_load(struct daemon *daemon, json_t *rows);
 
 /* `class_name` may be NULL. The result lasts until the next job ends. */
-struct gt_profile gt_profiles_find(const struct daemon *daemon, const char *class_name,
+struct gt_profile gt_profiles_find(const struct daemon *daemon, uid_t user, const char *class_name,
                                    const char *command);
 
 /* From a job whose record is complete. */

@@ -7,13 +7,17 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "daemon/deadline.h"
 #include "daemon/devices.h"
 #include "daemon/job.h"
 #include "daemon/process.h"
 #include "daemon/seat.h"
+#include "daemon/task.h"
+#include "daemon/users.h"
 #include "os/file.h"
 
 #define FOLDER "roster"
+#define VERSION 2
 #define DEVICES_FILE "devices"
 
 /* Pids and start times mean nothing after a reboot. */
@@ -98,6 +102,11 @@ void gt_roster_save(struct job *job)
                   (json_int_t)needs->allowed, "gpus", needs->gpus, "gpu_memory",
                   (json_int_t)needs->gpu_memory, "learned", needs->learned, "cap",
                   (json_int_t)needs->cap, "cpus", needs->cpus, "ram", (json_int_t)needs->ram));
+    json_object_update_new(content,
+                           json_pack("{si si sb sb sI sI}", "version", VERSION, "most_priority",
+                                     job->most_priority, "overruled", job->overruled, "task",
+                                     core->task.is_task, "asked", (json_int_t)core->task.asked,
+                                     "drawn", (json_int_t)core->task.drawn));
     save(path_of_job(job).text, content);
 }
 
@@ -111,10 +120,12 @@ void gt_roster_save_devices(const struct daemon *daemon)
     json_t *devices = json_array();
     for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
         const struct gt_device_info *info = &daemon->devices[i].info;
-        json_array_append_new(devices, json_pack("{ss ss so sI si si}", "id", info->id, "pci",
-                                                 info->pci, "name", gt_json_text(info->name),
-                                                 "memory", (json_int_t)info->memory, "kind",
-                                                 info->kind, "vendor", info->vendor));
+        json_array_append_new(devices,
+                              json_pack("{ss ss so sI si si sb sI}", "id", info->id, "pci",
+                                        info->pci, "name", gt_json_text(info->name), "memory",
+                                        (json_int_t)info->memory, "kind", info->kind, "vendor",
+                                        info->vendor, "hearsay", daemon->devices[i].hearsay,
+                                        "witness", (json_int_t)daemon->devices[i].witness));
     }
     save(path_of(daemon, DEVICES_FILE).text, devices);
 }
@@ -132,8 +143,12 @@ static void restore_devices(struct daemon *daemon)
         gt_copy(info.pci, sizeof info.pci, gt_json_string(saved, "pci", ""));
         gt_copy(info.name, sizeof info.name, gt_json_string(saved, "name", ""));
         gt_device_index index = 0;
-        gt_devices_add(daemon, &info, &index);
+        if (gt_devices_add(daemon, &info, &index)) {
+            daemon->devices[index].hearsay = gt_json_flag(saved, "hearsay");
+            daemon->devices[index].witness = (uid_t)gt_json_count(saved, "witness");
+        }
     }
+    gt_roster_save_devices(daemon);
 }
 
 static uint64_t bits(const json_t *saved, const char *key)
@@ -152,8 +167,8 @@ static void restore_seat(struct job *job, const json_t *saved)
     const uint64_t lane = gt_json_count(saved, "lane");
     const uint64_t device = gt_json_count(saved, "device");
     struct process *process = NULL;
-    GT_LIST_EACH (struct process, known, &job->daemon->processes, link) {
-        process = known->job == job && known->id == bits(saved, "process") ? known : process;
+    GT_LIST_EACH (struct process, known, &job->processes, job_link) {
+        process = known->id == bits(saved, "process") ? known : process;
     }
     if (!process) {
         process = gt_process_new(job, bits(saved, "process"), pid_in(watch),
@@ -186,11 +201,25 @@ static void restore_needs(struct job *job, const json_t *saved)
     }
 }
 
+/* Version 1 knew one user, who could do anything. */
+static struct user *user_in(struct daemon *daemon, const json_t *record)
+{
+    const bool known = gt_serves_everyone(daemon) && gt_json_has(record, "user");
+    return gt_user_find(daemon, known ? (uid_t)gt_json_count(record, "user") : geteuid());
+}
+
+static enum gt_priority priority_in(const json_t *saved, const char *key)
+{
+    return gt_json_has(saved, key)
+               ? (enum gt_priority)GT_MIN(gt_json_count(saved, key), (uint64_t)GT_PRIORITY_URGENT)
+               : GT_PRIORITY_URGENT;
+}
+
 static struct job *restore_job(struct daemon *daemon, const json_t *saved)
 {
     json_t *record = json_object_get(saved, "record");
-    struct job *job =
-        gt_job_new(daemon, gt_json_string(saved, "token", ""), gt_json_count(record, "id"));
+    struct job *job = gt_job_new(daemon, user_in(daemon, record),
+                                 gt_json_string(saved, "token", ""), gt_json_count(record, "id"));
     json_object_update(job->record, record);
     json_array_extend(job->unmanaged, json_object_get(saved, "unmanaged"));
     job->caps = gt_json_has(saved, "caps") ? json_incref(json_object_get(saved, "caps")) : NULL;
@@ -201,9 +230,16 @@ static struct job *restore_job(struct daemon *daemon, const json_t *saved)
     job->peak = gt_json_count(record, "peak_gpu_memory");
     job->held_time = gt_json_duration(record, "held_time");
     gt_job_set_name(job, gt_json_string(saved, "name", ""));
-    gt_job_set_priority(job, (enum gt_priority)GT_MIN(gt_json_count(saved, "priority"),
-                                                      (uint64_t)GT_PRIORITY_URGENT));
+    job->most_priority = priority_in(saved, "most_priority");
+    job->overruled = gt_json_flag(saved, "overruled");
+    job->core.task = (struct gt_task){gt_json_flag(saved, "task"), gt_json_count(saved, "asked"),
+                                      gt_json_count(saved, "drawn")};
+    gt_job_set_priority(job, priority_in(saved, "priority"));
     restore_needs(job, saved);
+    gt_deadline_start(job);
+    if (job->core.task.is_task) {
+        gt_task_await_worker(job);
+    }
     if (strcmp(gt_json_string(saved, "boot", ""), boot_id()) == 0) {
         const json_t *supervisor = json_object_get(saved, "supervisor");
         const json_t *command = json_object_get(saved, "command");
@@ -215,7 +251,7 @@ static struct job *restore_job(struct daemon *daemon, const json_t *saved)
         }
     }
     /* The pages of processes that come back still have their share of this. */
-    job->device_time = job->processes > 0 ? 0 : gt_json_duration(record, "device_time");
+    job->device_time = gt_list_empty(&job->processes) ? gt_json_duration(record, "device_time") : 0;
     return job;
 }
 
@@ -237,8 +273,10 @@ unsigned gt_roster_restore(struct daemon *daemon)
         const struct gt_path path = path_of(daemon, entries[i]->d_name);
         json_auto_t *saved = load(path.text);
         if (gt_json_count(json_object_get(saved, "record"), "id") > 0) {
-            struct job *parent = gt_job_with_token(daemon, gt_json_string(saved, "parent", "none"));
-            restore_job(daemon, saved)->core.parent = parent ? &parent->core : NULL;
+            struct job *job = restore_job(daemon, saved);
+            struct job *parent =
+                gt_job_with_token(daemon, job->user, gt_json_string(saved, "parent", "none"));
+            job->core.parent = parent && parent != job ? &parent->core : NULL;
         } else {
             unlink(path.text);
         }

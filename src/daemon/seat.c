@@ -27,6 +27,24 @@ struct gt_page_lane *gt_seat_shared(const struct seat *seat)
     return seat->process->page ? &seat->process->page->lanes[seat->lane] : NULL;
 }
 
+static gt_wire_priority most_priority(const struct job *job)
+{
+    return GT_MAX(job->overruled ? GT_PRIORITY_LOW : job->most_priority, job->core.priority) + 1U;
+}
+
+void gt_seat_show_priorities(struct seat *seat)
+{
+    const struct job *job = seat->process->job;
+    struct gt_page_lane *shared = gt_seat_shared(seat);
+    seat->core.priority = GT_MIN(seat->core.priority, most_priority(job));
+    seat->core.ceiling = GT_MIN(seat->core.ceiling, most_priority(job));
+    if (shared) {
+        atomic_store(&shared->most_priority, most_priority(job));
+        atomic_store(&shared->priority, job->core.priority + 1U);
+        gt_peer_send(seat->process->peer, GT_FRAME_WAKE, NULL, 0);
+    }
+}
+
 static struct gt_policy *policy_of(const struct seat *seat)
 {
     return &seat->process->job->daemon->policy;
@@ -88,9 +106,9 @@ void gt_seat_attach(struct process *process, struct gt_attach *attach)
 {
     struct job *job = process->job;
     gt_device_index device = 0;
-    if (!gt_devices_add(job->daemon, &attach->device, &device)) {
-        gt_peer_reject(process->peer, "the daemon already knows %d devices, which is its limit",
-                       GT_MAX_DEVICES);
+    struct gt_error error;
+    if (!gt_devices_hear_of(job->daemon, job->user, &attach->device, &device, &error)) {
+        gt_peer_reject(process->peer, "%s", error.text);
         return;
     }
     struct seat *seat = process->seats[attach->lane];
@@ -102,6 +120,7 @@ void gt_seat_attach(struct process *process, struct gt_attach *attach)
     gt_policy_reach_seat(&seat->core);
     gt_policy_holding(&seat->core, GT_MIN(attach->held, GT_LARGEST_SIZE),
                       GT_MIN(attach->away, GT_LARGEST_SIZE));
+    gt_seat_show_priorities(seat);
     flag_undeclared_use(job);
     gt_job_store(job);
 }
@@ -115,6 +134,8 @@ void gt_seat_demand(struct seat *seat, const struct gt_demand *demand)
     if (demand->running.thread != 0) {
         seat->running = gt_label_checked(&demand->running);
     }
+    seat->core.priority = GT_MIN(demand->priority, most_priority(seat->process->job));
+    seat->core.ceiling = GT_MIN(demand->ceiling, most_priority(seat->process->job));
     gt_policy_demand(policy_of(seat), &seat->core, demand->flags, gt_now());
 }
 

@@ -28,3 +28,6 @@ struct gt_page_lane *gt_seat_shared(const struct seat *seat);
 gt_nanos gt_seat_activity_age(const struct seat *seat);
 gt_nanos gt_seat_device_time(const struct seat *seat);
 struct gt_label gt_label_checked(const struct gt_label *label);
+
+/* Tells its process the job's priority, and the highest that its threads may have. */
+void gt_seat_show_priorities(struct seat *seat);

@@ -15,3 +15,6 @@ enum gt_claim_result gt_claim_instance(const struct gt_instance *instance, int *
 
 /* With the lock: replaces the socket that a dead daemon left. Returns -1 on failure. */
 int gt_listen_on_instance(const struct gt_instance *instance, struct gt_error *error);
+
+/* Whether a service manager has made the socket, and passed it as sd_listen_fds(3) describes. */
+bool gt_socket_is_passed(void);

@@ -15,12 +15,35 @@
 #define GT_NAME_SIZE 128
 
 struct peer;
+struct deadline;
+
+/* How much more of the daemon's time someone may take just now. */
+struct allowance {
+    gt_nanos left;
+    gt_nanos at;
+};
+
+/* Someone with a connection, a job or a process. The counts are held against the limits. */
+struct user {
+    struct gt_quota core;
+    struct gt_list link;
+    uid_t id;
+    unsigned peers;
+    unsigned jobs;
+    unsigned processes;
+    unsigned questions; /* to the history */
+    size_t unsent;      /* bytes */
+    struct allowance for_shims;
+    struct allowance for_requests;
+};
 
 struct device {
     struct gt_device_info info;
     gt_bytes total;       /* as configured, or else as the driver says */
     bool outside_known;   /* whether the system tells what other processes hold */
     gt_bytes recent_peak; /* of what jobs held since that was last measured */
+    bool hearsay;         /* on a system daemon: only a client has seen it */
+    uid_t witness;        /* that client's user */
 };
 
 struct class_slot {
@@ -33,6 +56,10 @@ struct class_slot {
 struct job {
     struct gt_job core;
     struct daemon *daemon;
+    struct user *user;
+    enum gt_priority most_priority; /* for it and for its threads */
+    bool overruled;                 /* an operator has paused or lowered it */
+    struct deadline *deadline;      /* or NULL */
     char token[GT_TOKEN_SIZE];
     char name[GT_NAME_SIZE];
     json_t *record; /* its row of the history, kept up to date as things happen */
@@ -45,7 +72,9 @@ struct job {
     struct peer *supervisor;
     struct gt_watch supervisor_watch;
     struct gt_watch command_watch;
-    unsigned processes;
+    struct gt_list processes; /* process.job_link */
+    struct peer *reserver;    /* of a task; `supervisor_watch` is on its process */
+    struct event *task_lease; /* while a task from the roster has none */
 
     gt_device_set used; /* devices that it has attached to */
     gt_bytes peak;
@@ -67,6 +96,7 @@ struct seat {
 /* One process of a job, in which a shim has started. */
 struct process {
     struct gt_list link;
+    struct gt_list job_link;
     struct job *job;
     uint64_t id;
     struct gt_watch watch;
@@ -94,6 +124,9 @@ struct daemon {
     json_t *profiles;
     struct device devices[GT_MAX_DEVICES];
     struct gt_list classes;
+    struct gt_list users;
+    unsigned peer_count;
+    unsigned most_peers; /* that the limit on open files leaves room for */
     struct gt_list peers;
     struct gt_list processes;
     struct prober *prober;
@@ -103,6 +136,11 @@ struct daemon {
     uint64_t last_job_id;
     int lock_fd;
 };
+
+static inline bool gt_serves_everyone(const struct daemon *daemon)
+{
+    return daemon->instance->kind == GT_INSTANCE_SYSTEM;
+}
 
 static inline struct job *job_of(const struct gt_job *core)
 {

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/access.h"
+#include "daemon/deadline.h"
 #include "daemon/explain.h"
 #include "daemon/job.h"
 #include "daemon/prober.h"
@@ -108,16 +110,34 @@ static json_t *describe_flags(const struct job *job)
     return flags;
 }
 
+static void add_inner_pid(json_t *list, const struct gt_watch *watch)
+{
+    if (watch->event && watch->inner_pid) {
+        json_array_append_new(list,
+                              json_pack("{si si sI}", "pid", watch->pid, "inner", watch->inner_pid,
+                                        "start", (json_int_t)watch->start_ticks));
+    }
+}
+
+/* So that a reader in the job's container can find its processes. */
+static void add_inner_pids(json_t *list, const struct job *job)
+{
+    add_inner_pid(list, &job->supervisor_watch);
+    GT_LIST_EACH (struct process, process, &job->processes, job_link) {
+        add_inner_pid(list, &process->watch);
+    }
+}
+
 static json_t *describe_pids(const struct job *job)
 {
     json_t *pids = json_array();
     if (job->command_watch.event) {
         json_array_append_new(pids, json_integer(job->command_watch.pid));
     }
-    GT_LIST_EACH (struct process, process, &job->daemon->processes, link) {
+    GT_LIST_EACH (struct process, process, &job->processes, job_link) {
         const bool is_command =
             job->command_watch.event && process->watch.pid == job->command_watch.pid;
-        if (process->job == job && process->watch.event && !is_command) {
+        if (process->watch.event && !is_command) {
             json_array_append_new(pids, json_integer(process->watch.pid));
         }
     }
@@ -157,32 +177,38 @@ static void add_usage(json_t *description, struct job *job)
                   gt_json_seconds(gt_job_device_time(job)), "work", work));
 }
 
-static json_t *describe_job(struct job *job)
+static json_t *describe_job(struct job *job, const struct peer *viewer)
 {
+    const bool is_private = !gt_access_may_see(viewer, job);
+    const bool has_supervisor = job->supervisor_watch.event && !job->core.task.is_task;
     const struct gt_explanation why = gt_explain_job(job);
     const json_t *record = job->record;
     const bool orphaned = gt_json_has(record, "exit_status") || gt_json_has(record, "signal");
     json_t *description = json_pack(
-        "{sI ss ss? ss ss so so so ss? sb so so sO? sO? so sO so}", "id", (json_int_t)job->core.id,
-        "name", job->name, "class", gt_json_string(record, "class", NULL), "priority",
-        gt_priority_name(job->core.priority), "state", why.state, "pids", describe_pids(job),
-        "waiting_for", gt_json_text(*why.text ? why.text : NULL), "waiting_behind",
-        gt_json_optional(why.behind ? why.behind->core.id : 0), "command",
-        gt_json_string(record, "command", NULL), "command_ended", orphaned, "supervisor_pid",
-        gt_json_optional(job->supervisor_watch.event ? (uint64_t)job->supervisor_watch.pid : 0),
-        "parent", gt_json_optional(job->core.parent ? job->core.parent->id : 0), "submitted",
+        "{sI ss ss? ss ss so so so ss? sb so so sO? sO? so so so sI so}", "id",
+        (json_int_t)job->core.id, "name", job->name, "class", gt_json_string(record, "class", NULL),
+        "priority", gt_priority_name(job->core.priority), "state", why.state, "pids",
+        describe_pids(job), "waiting_for", gt_json_text(*why.text ? why.text : NULL),
+        "waiting_behind", gt_json_optional(why.behind ? why.behind->core.id : 0), "command",
+        is_private ? NULL : gt_json_string(record, "command", NULL), "command_ended", orphaned,
+        "supervisor_pid",
+        gt_json_optional(has_supervisor ? (uint64_t)job->supervisor_watch.pid : 0), "parent",
+        gt_json_optional(job->core.parent ? job->core.parent->id : 0), "submitted",
         json_object_get(record, "submitted"), "started", json_object_get(record, "started"),
-        "flags", describe_flags(job), "unmanaged", job->unmanaged, "held_time",
-        gt_json_seconds(job->held_time));
+        "flags", describe_flags(job), "unmanaged",
+        is_private ? json_array() : json_incref(job->unmanaged), "held_time",
+        gt_json_seconds(job->held_time), "user", (json_int_t)job->user->id, "deadline",
+        gt_deadline_describe(job));
     add_usage(description, job);
     return description;
 }
 
-json_t *gt_status_describe(struct daemon *daemon)
+json_t *gt_status_describe(struct daemon *daemon, const struct peer *viewer)
 {
     const struct gt_policy *policy = &daemon->policy;
     json_t *devices = json_array();
     json_t *jobs = json_array();
+    json_t *inner_pids = json_array();
     json_int_t cpus_reserved = 0;
     gt_bytes ram_reserved = 0;
     for (gt_device_index i = 0; i < policy->device_count; i++) {
@@ -191,16 +217,21 @@ json_t *gt_status_describe(struct daemon *daemon)
     GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
         cpus_reserved += job->charged.cpus;
         ram_reserved += job->charged.ram;
-        json_array_append_new(jobs, describe_job(job_of(job)));
+        json_array_append_new(jobs, describe_job(job_of(job), viewer));
+        add_inner_pids(inner_pids, job_of(job));
     }
     const struct gt_error warning = gt_settings_warning(daemon);
+    const struct gt_error trouble = gt_writer_trouble(daemon->history);
     const char *config_error = daemon->config_error.text;
-    return json_pack("{s{si ss so so so so so} s{si sI so so} so so}", "daemon", "pid", getpid(),
-                     "version", GT_VERSION, "folder", gt_json_text(daemon->instance->folder.text),
-                     "config", gt_json_text(daemon->instance->config.text), "config_error",
+    return json_pack("{s{si ss so so so so so so sb} s{si sI so so} so so so}", "daemon", "pid",
+                     getpid(), "version", GT_VERSION, "folder",
+                     gt_json_text(daemon->instance->folder.text), "config",
+                     gt_json_text(daemon->instance->config.text), "config_error",
                      gt_json_text(*config_error ? config_error : NULL), "config_warning",
                      gt_json_text(*warning.text ? warning.text : NULL), "probe_error",
-                     gt_json_text(gt_prober_error(daemon)), "machine", "cpus", policy->cpus,
-                     "cpus_reserved", cpus_reserved, "ram_reserved", bytes(ram_reserved), "ram",
-                     bytes(policy->ram), "devices", devices, "jobs", jobs);
+                     gt_json_text(gt_prober_error(daemon)), "history_error",
+                     gt_json_text(*trouble.text ? trouble.text : NULL), "system",
+                     gt_serves_everyone(daemon), "machine", "cpus", policy->cpus, "cpus_reserved",
+                     cpus_reserved, "ram_reserved", bytes(ram_reserved), "ram", bytes(policy->ram),
+                     "devices", devices, "jobs", jobs, "inner_pids", inner_pids);
 }

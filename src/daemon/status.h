@@ -3,4 +3,5 @@
 #include "daemon/state.h"
 
 /* The document of `status --json`. docs/commands.md lists its fields. */
-json_t *gt_status_describe(struct daemon *daemon);
+/* Leaves out what `viewer` may not see; NULL is a stranger. */
+json_t *gt_status_describe(struct daemon *daemon, const struct peer *viewer);

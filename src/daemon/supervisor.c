@@ -1,51 +1,20 @@
 #include "daemon/supervisor.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
+#include "daemon/access.h"
+#include "daemon/deadline.h"
 #include "daemon/decisions.h"
 #include "daemon/events.h"
 #include "daemon/job.h"
 #include "daemon/needs.h"
 #include "daemon/peer.h"
 #include "daemon/settings.h"
+#include "daemon/users.h"
 
 #define MOST_UNMANAGED 64 /* processes that `status` lists for one job */
-
-static void warn_of_unknown_class(const struct job *job, const char *name)
-{
-    const struct gt_config *config = &job->daemon->config;
-    const char *names[64];
-    const size_t count = GT_MIN(config->class_count, GT_COUNT(names));
-    for (size_t i = 0; i < count; i++) {
-        names[i] = config->classes[i].name;
-    }
-    if (count > 0 && !gt_config_class_named(config, name)) {
-        gt_job_tell(job, "%s has no class '%s', so no limit applies to it; did you mean '%s'?",
-                    job->daemon->instance->config.text, name, gt_nearest(name, names, count));
-    }
-}
-
-static void apply_plan(struct job *job, const json_t *message, const struct gt_plan *plan)
-{
-    job->submitted = true;
-    job->core.needs = plan->needs;
-    job->caps = plan->caps;
-    gt_job_set_name(job, gt_json_string(message, "name", "unknown"));
-    gt_job_set_priority(job, plan->priority);
-    json_object_update_new(
-        job->record,
-        json_pack(
-            "{ss so so so so}", "command", gt_json_string(message, "command", ""), "declared_gpus",
-            gt_json_has(message, "gpus") ? json_integer((json_int_t)gt_json_count(message, "gpus"))
-                                         : json_null(),
-            "declared_gpu_memory", gt_json_optional(plan->declared), "declared_cpus",
-            gt_json_optional(plan->needs.cpus), "declared_ram", gt_json_optional(plan->needs.ram)));
-    if (plan->class_name) {
-        gt_job_set_class(job, plan->class_name);
-        warn_of_unknown_class(job, plan->class_name);
-    }
-}
 
 static void adopt_supervisor(struct job *job, struct peer *peer)
 {
@@ -58,6 +27,50 @@ static void adopt_supervisor(struct job *job, struct peer *peer)
     gt_job_watch_supervisor(job, peer->credentials.pid, 0);
 }
 
+static void welcome_back(struct job *job, struct peer *peer)
+{
+    adopt_supervisor(job, peer);
+    gt_plan_recheck(job);
+    if (job->cancelled) {
+        gt_peer_send_json(peer, json_pack("{ss}", "event", "cancel"));
+    } else if (job->core.admitted || job->core.wait.announced) {
+        gt_announce(job);
+    }
+}
+
+/* Asking for too high a priority is refused. One that comes from a class is only lowered. */
+static bool plan_for(const struct peer *peer, const json_t *message, const struct job *parent,
+                     struct gt_plan *plan, struct gt_error *error)
+{
+    return gt_plan_job(peer->daemon, message, parent, plan, error) &&
+           (!gt_json_has(message, "priority") || gt_access_may_use(peer, plan->priority, error));
+}
+
+static void limit_priority(struct job *job, const struct peer *peer)
+{
+    struct gt_error error;
+    job->most_priority = gt_access_most_priority(peer);
+    if (!gt_access_may_use(peer, job->core.priority, &error)) {
+        gt_job_tell(job, "running as %s: %s", gt_priority_name(job->most_priority), error.text);
+    }
+    gt_job_set_priority(job, GT_MIN(job->core.priority, job->most_priority));
+}
+
+static void set_deadline(struct job *job, const json_t *message)
+{
+    const gt_nanos length = gt_json_duration(message, "deadline");
+    if (length == 0) {
+        return;
+    }
+    json_object_set_new(job->record, "deadline", gt_json_seconds(length));
+    json_object_set_new(job->record, "due", gt_json_seconds(gt_json_duration(message, "due")));
+    gt_deadline_start(job);
+    if (job->most_priority < GT_PRIORITY_HIGH) {
+        gt_job_tell(job, "a miss of this deadline will be reported, but it puts the job ahead of "
+                         "nobody: that takes the right to use priority high");
+    }
+}
+
 void gt_supervisor_submit(struct peer *peer, const json_t *message)
 {
     struct daemon *daemon = peer->daemon;
@@ -66,22 +79,21 @@ void gt_supervisor_submit(struct peer *peer, const json_t *message)
         gt_peer_reject(peer, "a supervisor submits one job, with a token");
         return;
     }
-    struct job *job = gt_job_with_token(daemon, token);
+    struct job *job = gt_job_with_token(daemon, peer->user, token);
     if (job && job->submitted) {
-        adopt_supervisor(job, peer);
-        gt_plan_recheck(job);
-        if (job->cancelled) {
-            gt_peer_send_json(peer, json_pack("{ss}", "event", "cancel"));
-        } else if (job->core.admitted || job->core.wait.announced) {
-            gt_announce(job);
-        }
+        welcome_back(job, peer);
         return;
     }
-    struct job *parent = gt_job_with_token(daemon, gt_json_string(message, "parent", "none"));
+    struct job *parent =
+        gt_job_with_token(daemon, peer->user, gt_json_string(message, "parent", "none"));
     const bool runs = job || gt_json_flag(message, "running");
     struct gt_plan plan;
     struct gt_error error;
-    if (!gt_plan_job(daemon, message, parent, &plan, &error)) {
+    if (!job && !gt_user_may_add_job(daemon, peer->user, &error)) {
+        gt_peer_send_error(peer, &error);
+        return;
+    }
+    if (!plan_for(peer, message, parent, &plan, &error)) {
         json_decref(plan.caps);
         if (!runs) {
             gt_fail_within(&error, "this job can never start");
@@ -90,26 +102,38 @@ void gt_supervisor_submit(struct peer *peer, const json_t *message)
         }
         plan = (struct gt_plan){.priority = plan.priority};
     }
-    job = job ? job : gt_job_new(daemon, token, 0);
+    job = job ? job : gt_job_new(daemon, peer->user, token, 0);
     job->core.parent = parent && parent->core.id < job->core.id ? &parent->core : NULL;
     job->core.admitted = false;
     adopt_supervisor(job, peer);
     gt_settings_tell(job);
-    apply_plan(job, message, &plan);
+    gt_plan_apply(job, message, &plan);
+    limit_priority(job, peer);
+    set_deadline(job, message);
     if (runs) {
         gt_job_take_as_running(job);
         gt_announce(job);
     }
 }
 
+/* The pid is only the supervisor's word, and may be another namespace's. */
+static bool is_peers_to_name(const struct peer *peer, const json_t *message, pid_t pid)
+{
+    char path[32];
+    struct stat process;
+    gt_format(path, sizeof path, "/proc/%d", pid);
+    return gt_json_count(message, "supervisor") == (uint64_t)peer->credentials.pid &&
+           (gt_access_is_operator(peer) ||
+            (stat(path, &process) == 0 && process.st_uid == peer->credentials.uid));
+}
+
 static void on_started(struct peer *peer, const json_t *message)
 {
     struct job *job = peer->supervised;
     gt_job_take_as_running(job);
-    /* Its pids are another namespace's unless it knows itself by the pid that the kernel gave us.
-     */
-    if (gt_json_count(message, "supervisor") == (uint64_t)peer->credentials.pid) {
-        gt_job_watch_command(job, (pid_t)gt_json_count(message, "pid"), 0);
+    const pid_t pid = (pid_t)gt_json_count(message, "pid");
+    if (is_peers_to_name(peer, message, pid)) {
+        gt_job_watch_command(job, pid, 0);
     }
     gt_job_store(job);
 }
@@ -127,6 +151,7 @@ static void on_exited(struct peer *peer, const json_t *message)
     json_object_set_new(job->record, "cpu_time",
                         gt_json_seconds(gt_json_duration(message, "cpu_time")));
     gt_watch_stop(&job->command_watch);
+    gt_deadline_end(job);
     if (!gt_json_flag(message, "last")) {
         gt_job_store(job);
         return;
@@ -140,21 +165,23 @@ static void on_exited(struct peer *peer, const json_t *message)
 static void on_unmanaged(struct peer *peer, const json_t *message)
 {
     struct job *job = peer->supervised;
-    const char *text = gt_json_string(message, "text", "");
+    char text[512];
+    gt_copy(text, sizeof text, gt_json_string(message, "text", ""));
     gt_job_flag(job, "unmanaged");
     gt_event_note(job, "unmanaged", "%s", text);
     if (json_array_size(job->unmanaged) < MOST_UNMANAGED) {
         json_array_append_new(job->unmanaged,
-                              json_pack("{sI ss}", "pid", (json_int_t)gt_json_count(message, "pid"),
-                                        "evidence", text));
+                              json_pack("{sI so}", "pid", (json_int_t)gt_json_count(message, "pid"),
+                                        "evidence", gt_json_text(text)));
     }
     gt_job_store(job);
 }
 
 static void on_note(struct peer *peer, const json_t *message)
 {
-    gt_event_note(peer->supervised, gt_json_string(message, "kind", "note"), "%s",
-                  gt_json_string(message, "text", ""));
+    char kind[32];
+    gt_valid_utf8(kind, sizeof kind, gt_json_string(message, "kind", "note"));
+    gt_event_note(peer->supervised, kind, "%s", gt_json_string(message, "text", ""));
 }
 
 bool gt_supervisor_handle(struct peer *peer, const char *op, const json_t *message)

@@ -7,7 +7,8 @@
 #include <sys/types.h>
 
 struct gt_watch {
-    pid_t pid; /* 0 if it is in another pid namespace */
+    pid_t pid;       /* 0 if it is in another pid namespace */
+    pid_t inner_pid; /* what it calls itself, if it is in a pid namespace within the daemon's */
     uint64_t start_ticks;
     struct event *event; /* NULL unless it is being watched */
 };
@@ -16,4 +17,6 @@ struct gt_watch {
 bool gt_watch_start(struct gt_watch *watch, struct event_base *loop, pid_t pid,
                     uint64_t start_ticks, event_callback_fn ended, void *context);
 void gt_watch_stop(struct gt_watch *watch);
-void gt_watch_signal(const struct gt_watch *watch, int signal_number);
+
+/* False if the daemon is not allowed to, as a system daemon is not. */
+bool gt_watch_signal(const struct gt_watch *watch, int signal_number);

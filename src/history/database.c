@@ -1,6 +1,5 @@
 #include "history/database.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
@@ -8,54 +7,7 @@
 #include "base/text.h"
 #include "os/install.h"
 
-#define FORMAT_VERSION 1
 #define BUSY_TIMEOUT_MS 5000
-
-/* Times are seconds since 1970, lengths are seconds and sizes are bytes. NULL is "not known". */
-static const char schema[] =
-    "BEGIN IMMEDIATE;"
-    "CREATE TABLE jobs (id INTEGER PRIMARY KEY, name TEXT, class TEXT, command TEXT,"
-    " priority TEXT, submitted REAL, started REAL, ended REAL, exit_status INTEGER,"
-    " signal INTEGER, declared_gpus INTEGER, declared_gpu_memory INTEGER, declared_cpus INTEGER,"
-    " declared_ram INTEGER, planned_gpu_memory INTEGER, devices TEXT, peak_gpu_memory INTEGER,"
-    " device_time REAL, held_time REAL, cpu_time REAL, peak_ram INTEGER, evictions INTEGER,"
-    " flags TEXT);"
-    "CREATE TABLE events (id INTEGER PRIMARY KEY, time REAL, kind TEXT, device TEXT, length REAL,"
-    " bytes INTEGER, detail TEXT, job INTEGER, name TEXT, pid INTEGER, thread INTEGER,"
-    " thread_name TEXT, kernel TEXT, holder_job INTEGER, holder_name TEXT, holder_pid INTEGER,"
-    " holder_thread INTEGER, holder_thread_name TEXT, holder_kernel TEXT);"
-    "CREATE TABLE profiles (key TEXT PRIMARY KEY, peak_gpu_memory INTEGER, devices TEXT,"
-    " updated REAL);"
-    "PRAGMA user_version = 1;"
-    "COMMIT;";
-
-const char *gt_database_insertion(enum gt_table table)
-{
-    static const char *const insertions[] = {
-        [GT_TABLE_JOBS] =
-            "REPLACE INTO jobs VALUES (:id, :name, :class, :command, :priority, :submitted,"
-            " :started, :ended, :exit_status, :signal, :declared_gpus, :declared_gpu_memory,"
-            " :declared_cpus, :declared_ram, :planned_gpu_memory, :devices, :peak_gpu_memory,"
-            " :device_time, :held_time, :cpu_time, :peak_ram, :evictions, :flags)",
-        [GT_TABLE_EVENTS] =
-            "INSERT INTO events VALUES (NULL, :time, :kind, :device, :length, :bytes, :detail,"
-            " :job, :name, :pid, :thread, :thread_name, :kernel, :holder_job, :holder_name,"
-            " :holder_pid, :holder_thread, :holder_thread_name, :holder_kernel)",
-        [GT_TABLE_PROFILES] =
-            "REPLACE INTO profiles VALUES (:key, :peak_gpu_memory, :devices, :updated)",
-    };
-    return insertions[table];
-}
-
-bool gt_database_prune(sqlite3 *database)
-{
-    return sqlite3_exec(database,
-                        "DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - 500000;"
-                        "DELETE FROM jobs WHERE id <= (SELECT max(id) FROM jobs) - 100000;"
-                        "DELETE FROM profiles WHERE key NOT IN"
-                        " (SELECT key FROM profiles ORDER BY updated DESC LIMIT 1000);",
-                        NULL, NULL, NULL) == SQLITE_OK;
-}
 
 static int read_version(sqlite3 *database, int *version)
 {
@@ -72,7 +24,7 @@ static int read_version(sqlite3 *database, int *version)
 
 static bool fail_to_use(const char *path, int status, int version, struct gt_error *error)
 {
-    if (version > FORMAT_VERSION) {
+    if (version > GT_HISTORY_VERSION) {
         return gt_fail(error, "%s was written by a newer gputurn; upgrade, or move it away", path);
     }
     return gt_fail(error, "cannot use %s: %s", path, sqlite3_errstr(status));
@@ -82,28 +34,45 @@ static int try_to_open(const char *path, sqlite3 **database, int *version)
 {
     int status = sqlite3_open_v2(path, database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, NULL);
     status = status == SQLITE_OK ? read_version(*database, version) : status;
-    if (status == SQLITE_OK && *version <= FORMAT_VERSION) {
+    if (status == SQLITE_OK && *version <= GT_HISTORY_VERSION) {
         /* A commit survives the daemon's death at once, and a power cut from the next checkpoint.
          */
         status = sqlite3_exec(*database,
                               "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                              "PRAGMA cache_size = -512;",
+                              "PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304;",
                               NULL, NULL, NULL);
     }
-    if (status == SQLITE_OK && *version == 0) {
-        status = sqlite3_exec(*database, schema, NULL, NULL, NULL);
+    if (status == SQLITE_OK && *version < GT_HISTORY_VERSION) {
+        status = *version < 0 ? SQLITE_CORRUPT : gt_schema_migrate(*database, *version);
     }
-    if (status != SQLITE_OK || *version > FORMAT_VERSION) {
+    if (status != SQLITE_OK || *version > GT_HISTORY_VERSION) {
         sqlite3_close(*database);
         *database = NULL;
     }
     return status;
 }
 
-static void set_aside(const char *path)
+/* A plain error from a statement of our own means that a table is not what it should be. */
+bool gt_database_is_damaged(int status)
+{
+    return status == SQLITE_NOTADB || status == SQLITE_CORRUPT || status == SQLITE_ERROR;
+}
+
+static long long unused_suffix(const char *path)
+{
+    for (long long number = (long long)time(NULL);; number++) {
+        struct gt_path aside;
+        gt_format(aside.text, sizeof aside.text, "%s.damaged-%lld", path, number);
+        if (access(aside.text, F_OK) != 0) {
+            return number;
+        }
+    }
+}
+
+void gt_database_set_aside(const char *path)
 {
     static const char *const suffixes[] = {"", "-wal", "-shm"};
-    const long long now = (long long)time(NULL);
+    const long long now = unused_suffix(path);
     for (size_t i = 0; i < GT_COUNT(suffixes); i++) {
         struct gt_path from;
         struct gt_path to;
@@ -119,8 +88,8 @@ sqlite3 *gt_database_open_for_writing(const char *path, struct gt_error *error)
     sqlite3 *database = NULL;
     int version = 0;
     int status = try_to_open(path, &database, &version);
-    if (status == SQLITE_NOTADB || status == SQLITE_CORRUPT) {
-        set_aside(path);
+    if (gt_database_is_damaged(status)) {
+        gt_database_set_aside(path);
         version = 0;
         status = try_to_open(path, &database, &version);
     }
@@ -184,22 +153,16 @@ json_t *gt_database_query(sqlite3 *database, const char *sql, const json_t *valu
     return status == SQLITE_DONE ? json_incref(rows) : NULL;
 }
 
-json_t *gt_database_read(const char *path, const char *sql, const json_t *values,
-                         struct gt_error *error)
+sqlite3 *gt_database_open_for_reading(const char *path, struct gt_error *error)
 {
-    if (access(path, F_OK) != 0 && errno == ENOENT) {
-        return json_array();
-    }
     sqlite3 *database = NULL;
     int version = 0;
     int status = sqlite3_open_v2(path, &database, SQLITE_OPEN_READONLY, NULL);
     status = status == SQLITE_OK ? read_version(database, &version) : status;
-    json_t *rows = NULL;
-    if (status != SQLITE_OK || version > FORMAT_VERSION) {
+    if (status != SQLITE_OK || version > GT_HISTORY_VERSION) {
         fail_to_use(path, status, version, error);
-    } else {
-        rows = version == 0 ? json_array() : gt_database_query(database, sql, values, error);
+        sqlite3_close(database);
+        return NULL;
     }
-    sqlite3_close(database);
-    return rows;
+    return database;
 }

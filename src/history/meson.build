@@ -2,7 +2,7 @@ history = declare_dependency(
   dependencies: [os, json, sqlite],
   link_with: static_library(
     'history',
-    files('database.c', 'writer.c'),
+    files('database.c', 'pages.c', 'schema.c', 'writer.c'),
     dependencies: [os, json, sqlite],
   ),
 )

@@ -9,7 +9,8 @@
 #include "base/text.h"
 #include "os/file.h"
 
-#define SYSTEM_FOLDER "/run/gputurn"
+#define SYSTEM_RUN_FOLDER "/run/gputurn"
+#define SYSTEM_STATE_FOLDER "/var/lib/gputurn"
 #define SOCKET_NAME "socket"
 #define CONFIG_NAME "gputurn.conf"
 #define ROOM_FOR_NAMES 64
@@ -59,6 +60,21 @@ static bool find_user_instance(struct gt_instance *instance, struct gt_error *er
     return true;
 }
 
+static void use_system_places(struct gt_instance *instance)
+{
+    *instance = (struct gt_instance){.kind = GT_INSTANCE_SYSTEM,
+                                     .folder = {SYSTEM_STATE_FOLDER},
+                                     .socket = {SYSTEM_RUN_FOLDER "/" SOCKET_NAME},
+                                     .config = {"/etc/" CONFIG_NAME}};
+}
+
+/* Such a socket stays when its daemon stops, so that nobody starts another in the meantime. */
+static bool is_for_everyone(const char *socket)
+{
+    struct stat status;
+    return stat(socket, &status) == 0 && S_ISSOCK(status.st_mode) && (status.st_mode & S_IWOTH);
+}
+
 bool gt_instance_find(struct gt_instance *instance, struct gt_error *error)
 {
     const char *private = getenv("GPUTURN_DIR");
@@ -71,17 +87,36 @@ bool gt_instance_find(struct gt_instance *instance, struct gt_error *error)
         }
         gt_append(folder, sizeof instance->folder.text, "%s%s", *folder ? "/" : "", private);
         instance->config = gt_instance_file(instance, CONFIG_NAME);
-    } else if (access(SYSTEM_FOLDER "/" SOCKET_NAME, W_OK) == 0) {
-        instance->kind = GT_INSTANCE_SYSTEM;
-        gt_copy(folder, sizeof instance->folder.text, SYSTEM_FOLDER);
-        instance->config = gt_instance_file(instance, CONFIG_NAME);
+    } else if (access(SYSTEM_RUN_FOLDER "/" SOCKET_NAME, W_OK) == 0) {
+        use_system_places(instance);
+        return true;
     } else if (!find_user_instance(instance, error)) {
         return false;
     }
     char probe[sizeof instance->folder.text - ROOM_FOR_NAMES];
     instance->socket = gt_instance_file(instance, SOCKET_NAME);
+    if (instance->kind == GT_INSTANCE_PRIVATE && is_for_everyone(instance->socket.text)) {
+        instance->kind = GT_INSTANCE_SYSTEM;
+    }
     return gt_copy(probe, sizeof probe, folder) ||
            gt_fail(error, "the path of gputurn's folder is too long; set a shorter GPUTURN_DIR");
+}
+
+bool gt_instance_find_system(struct gt_instance *instance, struct gt_error *error)
+{
+    const char *private = getenv("GPUTURN_DIR");
+    const bool in_one_folder = private && *private;
+    if (!in_one_folder) {
+        use_system_places(instance);
+    } else if (!gt_instance_find(instance, error)) {
+        return false;
+    }
+    instance->kind = GT_INSTANCE_SYSTEM;
+    const char *reachable = in_one_folder ? instance->folder.text : SYSTEM_RUN_FOLDER;
+    if (mkdir(reachable, 0755) == 0) {
+        chmod(reachable, 0755); /* whatever the umask */
+    }
+    return true;
 }
 
 bool gt_instance_prepare(const struct gt_instance *instance, struct gt_error *error)

@@ -5,7 +5,7 @@
 
 enum gt_instance_kind {
     GT_INSTANCE_PRIVATE, /* GPUTURN_DIR */
-    GT_INSTANCE_SYSTEM,
+    GT_INSTANCE_SYSTEM,  /* serves every user, and is never started on demand */
     GT_INSTANCE_USER,
 };
 
@@ -18,6 +18,9 @@ struct gt_instance {
 
 /* Only looks. */
 bool gt_instance_find(struct gt_instance *instance, struct gt_error *error);
+
+/* For the system's daemon itself: its usual places, or GPUTURN_DIR. Makes its socket's folder. */
+bool gt_instance_find_system(struct gt_instance *instance, struct gt_error *error);
 
 /* Makes the folder if need be, and checks that a daemon could safely live there. */
 bool gt_instance_prepare(const struct gt_instance *instance, struct gt_error *error);

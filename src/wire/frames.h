@@ -164,6 +164,7 @@ enum gt_verdict {
     GT_VERDICT_OVER_DEVICE = 3,
     GT_VERDICT_FULL = 4,     /* neighbours hold the room, and the asker would not wait */
     GT_VERDICT_STANDOFF = 5, /* every holder waits for more, and nothing can be evicted */
+    GT_VERDICT_OVER_QUOTA = 6,
 };
 
 struct gt_answer {

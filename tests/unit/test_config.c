@@ -30,7 +30,7 @@ TEST(it_reads_the_same_however_it_was_typed_or_saved)
         assert_non_null(seal);
         assert_string_equal(seal->name, "seal");
         assert_int_equal(seal->max, 1);
-        assert_true(seal->has_priority && seal->priority == GT_PRIORITY_LOW);
+        assert_true(seal->priority.given && seal->priority.value == GT_PRIORITY_LOW);
         assert_int_equal(seal->gpu_memory, 8 * GT_GIB);
         assert_int_equal(gt_config_device(&config, "GPU-1", "").reserve, 512 * GT_MIB);
         assert_null(gt_config_class_matching(&config, "./prove"));
@@ -44,8 +44,8 @@ TEST(quotes_protect_what_would_be_a_comment)
     struct gt_error error;
     assert_true(
         read_text("[class a]\nmatch = \"sh -c a ; b #c\"\nmatch = x#y;z\n", &config, &error));
-    assert_string_equal(config.classes[0].matches[0], "sh -c a ; b #c");
-    assert_string_equal(config.classes[0].matches[1], "x#y;z");
+    assert_string_equal(config.classes[0].matches.items[0], "sh -c a ; b #c");
+    assert_string_equal(config.classes[0].matches.items[1], "x#y;z");
     gt_config_free(&config);
 }
 

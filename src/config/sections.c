@@ -1,0 +1,183 @@
+#include "config/sections.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "config/values.h"
+
+/* Returns the array with one more item of zeros, or NULL. */
+static void *lengthen(void *items, size_t count, size_t size, struct gt_error *error)
+{
+    char *longer = reallocarray(items, count + 1, size);
+    if (!longer) {
+        gt_fail_errno(error, "cannot add a section");
+        return NULL;
+    }
+    memset(longer + count * size, 0, size);
+    return longer;
+}
+
+static void *open_class(struct gt_config *config, const char *name, struct gt_error *error)
+{
+    if (gt_config_class_named(config, name)) {
+        gt_fail(error, "[class %s] is there twice; merge the two", name);
+        return NULL;
+    }
+    struct gt_class_config *classes =
+        lengthen(config->classes, config->class_count, sizeof *classes, error);
+    if (!classes) {
+        return NULL;
+    }
+    config->classes = classes;
+    struct gt_class_config *added = &classes[config->class_count++];
+    gt_copy(added->name, sizeof added->name, name);
+    gt_lower(added->name);
+    return added;
+}
+
+static void *open_device(struct gt_config *config, const char *pattern, struct gt_error *error)
+{
+    if (pattern[strspn(pattern, "0123456789")] == '\0') {
+        gt_fail(error,
+                "[device %s] is ambiguous, as programs number devices differently; "
+                "use an id from 'gputurn devices', or * for all",
+                pattern);
+        return NULL;
+    }
+    struct gt_device_config *devices =
+        lengthen(config->devices, config->device_count, sizeof *devices, error);
+    if (!devices) {
+        return NULL;
+    }
+    config->devices = devices;
+    struct gt_device_config *added = &devices[config->device_count++];
+    gt_copy(added->pattern, sizeof added->pattern, pattern);
+    return added;
+}
+
+static void *open_user(struct gt_config *config, const char *name, struct gt_error *error)
+{
+    uint64_t id = GT_EVERY_USER;
+    if (strcmp(name, "*") != 0 && !gt_parse_count(name, GT_EVERY_USER - 1, &id, error)) {
+        const struct passwd *user = getpwnam(name);
+        if (!user) {
+            gt_fail(error, "there is no user '%s'; give a name, a number, or * for each", name);
+            return NULL;
+        }
+        id = user->pw_uid;
+    }
+    struct gt_user_config *users =
+        lengthen(config->users, config->user_count, sizeof *users, error);
+    if (!users) {
+        return NULL;
+    }
+    config->users = users;
+    users[config->user_count].id = (uid_t)id;
+    return &users[config->user_count++];
+}
+
+static void *open_whole(struct gt_config *config, const char *name GT_UNUSED,
+                        struct gt_error *error GT_UNUSED)
+{
+    return config;
+}
+
+#define IN_CLASS(field) offsetof(struct gt_class_config, field)
+#define IN_DEVICE(field) offsetof(struct gt_device_config, field)
+#define IN_USER(field) offsetof(struct gt_user_config, field)
+#define IN_WHOLE(field) offsetof(struct gt_config, field)
+
+static const struct gt_section sections[] = {
+    {.kind = "class",
+     .named = true,
+     .open = open_class,
+     .keys =
+         {
+             {"match", gt_value_glob, IN_CLASS(matches), .repeats = true},
+             {"max", gt_value_positive, .offset = IN_CLASS(max)},
+             {"priority", gt_value_priority, .offset = IN_CLASS(priority)},
+             {"share", gt_value_share, .offset = IN_CLASS(share)},
+             {"gpu-mem", gt_value_size, .offset = IN_CLASS(gpu_memory)},
+             {"cpus", gt_value_cpus, .offset = IN_CLASS(cpus)},
+             {"ram", gt_value_size, .offset = IN_CLASS(ram)},
+         }},
+    {.kind = "device",
+     .named = true,
+     .open = open_device,
+     .keys =
+         {
+             {"memory", gt_value_size, .offset = IN_DEVICE(memory)},
+             {"reserve", gt_value_size, .offset = IN_DEVICE(reserve)},
+             {"idle-grace", gt_value_duration, .offset = IN_DEVICE(idle_grace)},
+         }},
+    {.kind = "machine",
+     .open = open_whole,
+     .keys =
+         {
+             {"cpus", gt_value_positive, .offset = IN_WHOLE(cpus)},
+             {"ram", gt_value_size, .offset = IN_WHOLE(ram)},
+             {"history", gt_value_limit, .offset = IN_WHOLE(history)},
+             {"metrics", gt_value_name, .offset = IN_WHOLE(metrics)},
+         }},
+    {.kind = "access",
+     .open = open_whole,
+     .keys =
+         {
+             {"high", gt_value_groups, IN_WHOLE(high), .repeats = true},
+             {"urgent", gt_value_groups, IN_WHOLE(urgent), .repeats = true},
+             {"operators", gt_value_groups, IN_WHOLE(operators), .repeats = true},
+         }},
+    {.kind = "user",
+     .named = true,
+     .open = open_user,
+     .keys =
+         {
+             {"max", gt_value_positive, .offset = IN_USER(max)},
+             {"gpu-mem", gt_value_limit, .offset = IN_USER(gpu_memory)},
+             {"jobs", gt_value_positive, .offset = IN_USER(jobs)},
+             {"connections", gt_value_positive, .offset = IN_USER(connections)},
+         }},
+};
+
+const struct gt_section *gt_section_named(const char *kind, struct gt_error *error)
+{
+    const char *kinds[GT_COUNT(sections)];
+    for (size_t i = 0; i < GT_COUNT(sections); i++) {
+        kinds[i] = sections[i].kind;
+        if (strcasecmp(kind, kinds[i]) == 0) {
+            return &sections[i];
+        }
+    }
+    gt_fail(error, "unknown section '%s'; did you mean '%s'?", kind,
+            gt_nearest(kind, kinds, GT_COUNT(kinds)));
+    return NULL;
+}
+
+const struct gt_key *gt_section_key(const struct gt_section *section, const char *name,
+                                    struct gt_error *error)
+{
+    const char *names[GT_MOST_KEYS] = {0};
+    size_t count = 0;
+    for (; count < GT_MOST_KEYS && section->keys[count].name; count++) {
+        names[count] = section->keys[count].name;
+        if (strcasecmp(name, names[count]) == 0) {
+            return &section->keys[count];
+        }
+    }
+    gt_fail(error, "unknown key '%s' in a [%s] section; did you mean '%s'?", name, section->kind,
+            gt_nearest(name, names, count));
+    return NULL;
+}
+
+bool gt_sections_agree(const struct gt_config *config, struct gt_error *error)
+{
+    size_t shares = 0;
+    for (size_t i = 0; i < config->class_count; i++) {
+        shares += config->classes[i].share;
+    }
+    return shares < 1000 ||
+           gt_fail(error, "the classes' shares come to %zu%%; lower them to less than 100%%",
+                   shares / 10);
+}

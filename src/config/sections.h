@@ -1,0 +1,28 @@
+/* What each section of gputurn.conf may hold, and where it goes. Private to this folder. */
+#pragma once
+
+#include "config/config.h"
+
+#define GT_MOST_KEYS 16
+
+struct gt_key {
+    const char *name;
+    bool (*parse)(const char *value, void *field, struct gt_error *error);
+    size_t offset; /* of the field, in what the section's `open` returned */
+    bool repeats;
+};
+
+struct gt_section {
+    const char *kind;
+    bool named;
+    void *(*open)(struct gt_config *config, const char *name, struct gt_error *error);
+    struct gt_key keys[GT_MOST_KEYS]; /* up to the first without a name */
+};
+
+/* NULL, with the nearest name in the error, if there is none. */
+const struct gt_section *gt_section_named(const char *kind, struct gt_error *error);
+const struct gt_key *gt_section_key(const struct gt_section *section, const char *name,
+                                    struct gt_error *error);
+
+/* What only the whole file can show. */
+bool gt_sections_agree(const struct gt_config *config, struct gt_error *error);

@@ -1,0 +1,63 @@
+/* The limits on one user: jobs at a time, and device memory on all devices together. */
+#include "core/round.h"
+
+static gt_bytes whole_footprint(const struct gt_job *job)
+{
+    gt_device_set present = job->reserved;
+    GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+        present |= GT_DEVICE_BIT(seat->device);
+    }
+    gt_bytes total = 0;
+    for (; present; present &= present - 1) {
+        total += gt_job_footprint(job, gt_first_device(present));
+    }
+    return total;
+}
+
+void gt_quota_count(struct gt_job *job)
+{
+    struct gt_quota *quota = job->quota;
+    if (quota && !job->parent && quota->running++ == 0) {
+        quota->oldest = job;
+    }
+    if (quota && quota->gpu_memory > 0) {
+        const gt_bytes footprint = whole_footprint(job);
+        quota->taken += footprint;
+        if (footprint > (quota->largest ? whole_footprint(quota->largest) : 0)) {
+            quota->largest = job;
+        }
+    }
+}
+
+bool gt_quota_has_room(const struct gt_job *job, gt_bytes bytes)
+{
+    const struct gt_quota *quota = job->quota;
+    return !quota || quota->gpu_memory == 0 || bytes == 0 ||
+           quota->taken + bytes <= quota->gpu_memory;
+}
+
+/* A job inside another would wait for its own parent, so only its allocations are limited. */
+enum gt_obstacle gt_quota_obstacle(const struct gt_job *job)
+{
+    const struct gt_quota *quota = job->quota;
+    if (!quota || job->parent) {
+        return GT_OBSTACLE_NONE;
+    }
+    if (quota->max > 0 && quota->running >= quota->max) {
+        return GT_OBSTACLE_USER_JOBS;
+    }
+    const gt_bytes wanted = GT_MIN(job->needs.gpu_memory * job->needs.gpus, quota->gpu_memory);
+    return gt_quota_has_room(job, wanted) ? GT_OBSTACLE_NONE : GT_OBSTACLE_USER_MEMORY;
+}
+
+struct gt_job *gt_quota_debtor(const struct gt_policy *policy, const struct gt_job *job)
+{
+    GT_LIST_EACH (struct gt_job, other, &policy->jobs, link) {
+        const struct gt_job *worker = gt_job_worker(other);
+        if (other->quota == job->quota && worker != job && !gt_job_request(worker) &&
+            !gt_job_is_within(job, worker) && whole_footprint(other) > 0) {
+            return other;
+        }
+    }
+    return NULL;
+}

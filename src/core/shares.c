@@ -1,0 +1,94 @@
+/*
+ * A class's share of device time. While it wants a device it earns its share of each second, and
+ * pays for the time that it gets. Once it is owed enough for a turn, it goes ahead of everyone.
+ */
+#include "core/round.h"
+
+#define TURN (25 * GT_MILLISECOND)
+#define PAID_UP GT_MILLISECOND
+/* Time that it had in the gaps counts for this long, so that a short urgent job is left alone. */
+#define MEMORY GT_SECOND
+
+static struct gt_class *sharing_class(const struct gt_seat *seat)
+{
+    struct gt_class *class_ = seat->job->needs.class_;
+    return class_ && class_->share > 0 && !seat->job->paused ? class_ : NULL;
+}
+
+bool gt_seat_is_favoured(const struct gt_policy *policy, const struct gt_seat *seat)
+{
+    return sharing_class(seat) && sharing_class(seat) == policy->devices[seat->device].favoured;
+}
+
+static void bring_up_to_date(struct gt_credit *credit, unsigned share, gt_nanos now)
+{
+    const gt_nanos passed = credit->wanting ? GT_MIN(now - credit->at, GT_LONGEST_HOLD) : 0;
+    const gt_nanos change = passed * ((gt_nanos)share - (gt_nanos)credit->gets) / GT_WHOLE_DEVICE;
+    /* A kernel that overruns its turn is paid for in full. */
+    const gt_nanos least = credit->draining
+                               ? -GT_LONGEST_HOLD
+                               : GT_MIN(credit->balance, -MEMORY * share / GT_WHOLE_DEVICE);
+    *credit = (struct gt_credit){
+        .balance = GT_MIN(GT_MAX(credit->balance + change, least), 2 * TURN), .at = now};
+}
+
+void gt_shares_settle(struct gt_round *round, gt_device_index index)
+{
+    struct gt_device *device = &round->policy->devices[index];
+    struct gt_class *most_owed = NULL;
+    bool turn_goes_on = false;
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        struct gt_class *class_ = sharing_class(seat);
+        if (!class_) {
+            continue;
+        }
+        bring_up_to_date(&class_->credits[index], class_->share, round->now);
+        const gt_nanos balance = gt_seat_wants(round, seat) ? class_->credits[index].balance : 0;
+        turn_goes_on = turn_goes_on || (class_ == device->favoured && balance > PAID_UP);
+        if (balance >= (most_owed ? most_owed->credits[index].balance : TURN - PAID_UP)) {
+            most_owed = class_;
+        }
+    }
+    device->favoured = turn_goes_on ? device->favoured : most_owed;
+}
+
+static bool has_work_on_device(struct gt_round *round, const struct gt_seat *seat)
+{
+    return gt_seat_wants(round, seat) &&
+           !((seat->gate & GT_GATE_HELD) && (seat->demand & GT_DEMAND_DRAINED));
+}
+
+static void plan_next_change(struct gt_round *round, const struct gt_device *device,
+                             const struct gt_class *class_, const struct gt_credit *credit)
+{
+    const gt_nanos rate = (gt_nanos)class_->share - (gt_nanos)credit->gets;
+    const gt_nanos distance = (class_ == device->favoured ? 0 : TURN) - credit->balance;
+    if (credit->wanting && rate != 0 && (rate > 0) == (distance > 0)) {
+        gt_round_reached(round, round->now + GT_MAX(distance * GT_WHOLE_DEVICE / rate, PAID_UP));
+    }
+}
+
+/* Drivers are taken to divide a device evenly among the processes that have work on it. */
+void gt_shares_project(struct gt_round *round, gt_device_index index)
+{
+    const struct gt_device *device = &round->policy->devices[index];
+    unsigned working = 0;
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        working += has_work_on_device(round, seat);
+    }
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        if (sharing_class(seat) && gt_seat_wants(round, seat)) {
+            struct gt_credit *credit = &sharing_class(seat)->credits[index];
+            const bool works = has_work_on_device(round, seat);
+            credit->wanting = true;
+            credit->draining = credit->draining || (works && (seat->gate & GT_GATE_HELD));
+            credit->gets += works ? GT_WHOLE_DEVICE / GT_MAX(working, 1U) : 0;
+        }
+    }
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        const struct gt_class *class_ = sharing_class(seat);
+        if (class_) {
+            plan_next_change(round, device, class_, &class_->credits[index]);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+/*
+ * A task is admitted like any job inside another, but the memory that it reserves is allocated by
+ * its parent, the worker. So its reservation shrinks as the worker grows, and nothing counts twice.
+ */
+#include "core/round.h"
+
+void gt_tasks_link(struct gt_job *task)
+{
+    if (task->task.is_task && task->parent) {
+        task->next_task = task->parent->first_task;
+        task->parent->first_task = task;
+    }
+}
+
+/* What the worker holds that no running task accounts for, such as a cache. */
+static gt_bytes held_for_itself(const struct gt_job *worker, gt_device_index device)
+{
+    gt_bytes held = gt_job_held(worker, device);
+    for (struct gt_job *task = worker->first_task; task; task = task->next_task) {
+        held -= task->devices & GT_DEVICE_BIT(device) ? GT_MIN(task->task.drawn, held) : 0;
+    }
+    return held;
+}
+
+static gt_bytes asked_by_tasks(const struct gt_job *worker, gt_device_index device)
+{
+    gt_bytes asked = 0;
+    for (struct gt_job *task = worker->first_task; task; task = task->next_task) {
+        asked += task->devices & GT_DEVICE_BIT(device) ? task->task.asked : 0;
+    }
+    return asked;
+}
+
+bool gt_task_fits_worker(const struct gt_policy *policy, struct gt_job *task)
+{
+    const struct gt_job *worker = gt_job_worker(task);
+    if (worker == task || task->task.asked == 0) {
+        return true;
+    }
+    gt_bytes most = 0;
+    bool within_cap = false;
+    for (gt_device_set rest = task->needs.allowed; rest; rest &= rest - 1) {
+        const gt_device_index index = gt_first_device(rest);
+        const struct gt_device *device = &policy->devices[index];
+        const gt_bytes others = asked_by_tasks(worker, index);
+        const gt_bytes residents = GT_MIN(device->outside, device->capacity / GT_RESIDENTS_SHARE);
+        const gt_bytes staying = held_for_itself(worker, index) + residents;
+        most = GT_MAX(most, device->capacity - GT_MIN(staying, device->capacity));
+        within_cap = within_cap || others == 0 || others + task->task.asked <= worker->needs.cap;
+    }
+    /* A worker would wait for ever for its own cache, or for what its own --gpu-mem set aside. */
+    const bool prepaid = worker->needs.cap > 0 && (task->needs.allowed & ~worker->reserved) == 0;
+    task->needs.gpu_memory = prepaid ? 0 : GT_MIN(task->task.asked, most);
+    return worker->needs.cap == 0 || within_cap;
+}
+
+gt_bytes gt_tasks_unused(const struct gt_job *worker, gt_device_index device)
+{
+    gt_bytes unused = 0;
+    for (struct gt_job *task = worker->first_task; task; task = task->next_task) {
+        unused += gt_job_footprint(task, device);
+    }
+    return unused;
+}
+
+gt_bytes gt_tasks_draw(const struct gt_job *worker, gt_device_index device, gt_bytes bytes)
+{
+    gt_bytes drawn = 0;
+    for (struct gt_job *task = worker->first_task; task; task = task->next_task) {
+        const gt_bytes part = GT_MIN(gt_job_footprint(task, device), bytes - drawn);
+        task->needs.gpu_memory -= part;
+        task->task.drawn += part;
+        drawn += part;
+    }
+    return drawn;
+}
+
+void gt_tasks_refund(const struct gt_job *worker, gt_device_index device, gt_bytes bytes)
+{
+    for (struct gt_job *task = worker->first_task; task; task = task->next_task) {
+        const gt_bytes part =
+            task->devices & GT_DEVICE_BIT(device) ? GT_MIN(task->task.drawn, bytes) : 0;
+        task->needs.gpu_memory += part;
+        task->task.drawn -= part;
+        bytes -= part;
+    }
+}

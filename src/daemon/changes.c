@@ -1,0 +1,151 @@
+#include "daemon/changes.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "daemon/access.h"
+#include "daemon/decisions.h"
+#include "daemon/events.h"
+#include "daemon/job.h"
+#include "daemon/task.h"
+
+struct change {
+    struct peer *peer;
+    const json_t *message;
+    struct job *job; /* NULL once the change has ended it */
+    json_t *signals; /* that the daemon may not send, and leaves to the asker */
+    struct gt_error error;
+};
+
+static bool is_anothers(const struct change *change)
+{
+    return !gt_access_owns(change->peer, change->job);
+}
+
+static bool may_undo(struct change *change)
+{
+    return !change->job->overruled || gt_access_is_operator(change->peer) ||
+           gt_fail(&change->error, "an operator has paused or lowered that job; ask an operator");
+}
+
+static bool set_priority(struct change *change)
+{
+    struct job *job = change->job;
+    enum gt_priority priority = GT_PRIORITY_NORMAL;
+    if (!gt_parse_priority(gt_json_string(change->message, "priority", ""), &priority,
+                           &change->error)) {
+        return false;
+    }
+    if (priority > job->core.priority &&
+        !(gt_access_may_use(change->peer, priority, &change->error) && may_undo(change))) {
+        return false;
+    }
+    if (is_anothers(change)) {
+        job->overruled = priority < job->core.priority || (job->overruled && job->core.paused);
+    }
+    gt_event_note(job, "priority", "changed from %s to %s", gt_priority_name(job->core.priority),
+                  gt_priority_name(priority));
+    gt_job_set_priority(job, priority);
+    return true;
+}
+
+static void set_paused(struct change *change, bool paused)
+{
+    struct job *job = change->job;
+    if (is_anothers(change)) {
+        job->overruled = paused;
+        gt_job_set_priority(job, job->core.priority); /* which tells its threads their limit */
+    }
+    if (job->core.paused != paused) {
+        job->core.paused = paused;
+        gt_event_note(job, paused ? "paused" : "resumed", "by request");
+    }
+}
+
+static bool pause_job(struct change *change)
+{
+    if (change->job->cancelled) {
+        return gt_fail(&change->error, "that job has been cancelled, and is ending");
+    }
+    set_paused(change, true);
+    return true;
+}
+
+static bool resume_job(struct change *change)
+{
+    if (!may_undo(change)) {
+        return false;
+    }
+    set_paused(change, false);
+    return true;
+}
+
+static void send_signal(struct change *change, const struct gt_watch *watch, int number)
+{
+    if (!gt_watch_signal(watch, number)) {
+        json_array_append_new(change->signals,
+                              json_pack("{si sI si}", "pid", watch->pid, "start",
+                                        (json_int_t)watch->start_ticks, "signal", number));
+    }
+}
+
+static bool cancel_job(struct change *change)
+{
+    struct job *job = change->job;
+    gt_event_note(job, "cancelled", "by request");
+    if (job->core.task.is_task) {
+        gt_task_refuse(job, "it was cancelled");
+        change->job = NULL;
+        return true;
+    }
+    /* With no supervisor to follow up a SIGTERM, a second request does. */
+    const int signal_number = job->cancelled ? SIGKILL : SIGTERM;
+    job->cancelled = true;
+    job->core.paused = !job->core.admitted; /* a running one may need the device to clean up */
+    send_signal(change, &job->supervisor_watch, SIGCONT);
+    gt_peer_send_json(job->supervisor, json_pack("{ss}", "event", "cancel"));
+    if (!job->supervisor && !job->supervisor_watch.event) {
+        send_signal(change, &job->command_watch, signal_number);
+        GT_LIST_EACH (struct process, process, &job->processes, job_link) {
+            send_signal(change, &process->watch, signal_number);
+        }
+    }
+    return true;
+}
+
+static void carry_out(struct change *change, bool (*apply)(struct change *change))
+{
+    struct peer *peer = change->peer;
+    change->job = gt_job_find(peer, gt_json_string(change->message, "job", ""), &change->error);
+    const uint64_t id = change->job ? change->job->core.id : 0;
+    if (!change->job ||
+        (apply && !(gt_access_may_control(peer, change->job, &change->error) && apply(change)))) {
+        gt_peer_send_error(peer, &change->error);
+        return;
+    }
+    if (apply && change->job) {
+        gt_job_store(change->job);
+    }
+    gt_decide_now(peer->daemon); /* so that it holds once the command has returned */
+    gt_peer_send_json(peer, json_pack("{sI sO}", "id", (json_int_t)id, "signals", change->signals));
+}
+
+bool gt_changes_handle(struct peer *peer, const char *op, const json_t *message)
+{
+    static const struct {
+        const char *op;
+        bool (*apply)(struct change *change);
+    } changes[] = {
+        {"set", set_priority},  {"pause", pause_job}, {"resume", resume_job},
+        {"cancel", cancel_job}, {"find", NULL},
+    };
+    for (size_t i = 0; i < GT_COUNT(changes); i++) {
+        if (strcmp(op, changes[i].op) == 0) {
+            json_auto_t *signals = json_array();
+            struct change change = {.peer = peer, .message = message, .signals = signals};
+            carry_out(&change, changes[i].apply);
+            return true;
+        }
+    }
+    return false;
+}
