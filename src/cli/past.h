@@ -1,17 +1,22 @@
-/* What `log` and `history` share: reading the history, with or without a daemon. */
+/* Reading the history, with or without a daemon. */
 #pragma once
 
 #include "base/error.h"
 #include "cli/report.h"
 #include "json/json.h"
 
-/*
- * Runs `sql`, in which :limit is the options' limit and :job their job, as typed or NULL.
- * GT_JOB_MATCHES is the condition on a pair of id and name columns. NULL, explained, on failure.
- */
-json_t *gt_read_past(const char *sql, const struct gt_report_options *options);
+struct gt_past_query {
+    const char *table; /* jobs, events or timeline */
+    const char *job;   /* an id or a name, or NULL for all */
+    gt_nanos since;    /* only rows that end after this wall time; 0 for all */
+    uint64_t limit;    /* only the newest so many; 0 for all */
+};
 
-#define GT_JOB_MATCHES(id, name) "(CAST(" id " AS TEXT) = :job OR " name " = :job)"
+/* The rows, oldest first, or NULL. */
+json_t *gt_past_rows(const struct gt_past_query *query, struct gt_error *error);
+
+/* The same for a command's options. Says on standard error what is wrong, or left out. */
+json_t *gt_read_past(const char *table, const struct gt_report_options *options);
 
 struct gt_time_text {
     char text[32];

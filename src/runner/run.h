@@ -42,8 +42,9 @@ struct gt_run_options {
     struct gt_declared ram;
     const char *devices[GT_MOST_NAMED_DEVICES];
     size_t device_count;
-    gt_nanos wait;  /* GT_NEVER for no limit */
-    gt_nanos stall; /* 0 for no watch */
+    gt_nanos deadline; /* from now; 0 for none */
+    gt_nanos wait;     /* GT_NEVER for no limit */
+    gt_nanos stall;    /* 0 for no watch */
     bool kill_on_stall;
     bool no_repair;
     bool quiet;

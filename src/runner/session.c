@@ -110,6 +110,12 @@ bool gt_session_open(struct gt_session *session, const struct gt_run_options *op
         return false;
     }
     session->submission = describe_job(session);
+    if (options->deadline > 0) {
+        json_object_update_new(session->submission,
+                               json_pack("{so so}", "deadline", gt_json_seconds(options->deadline),
+                                         "due",
+                                         gt_json_seconds(gt_wall_time() + options->deadline)));
+    }
     return gt_session_retry(session, error) != GT_CONTACT_FAILED;
 }
 
