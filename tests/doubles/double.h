@@ -2,13 +2,8 @@
 #pragma once
 
 #include <CL/cl_icd.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#define EXPORT __attribute__((visibility("default")))
-#define UNUSED __attribute__((unused))
+#include "insist.h"
 
 /* The last three parameters of every query, and of every command. */
 #define QUERY size_t room, void *out, size_t *needed
@@ -36,20 +31,4 @@ static inline void set_status(cl_int *out, cl_int status)
     if (out) {
         *out = status;
     }
-}
-
-/* A double that cannot do its job must not let a test pass. */
-static inline void insist(bool condition, const char *what)
-{
-    if (!condition) {
-        fprintf(stderr, "test double: cannot %s\n", what);
-        abort();
-    }
-}
-
-static inline void *allocate(size_t size)
-{
-    void *memory = calloc(1, size);
-    insist(memory, "allocate host memory");
-    return memory;
 }

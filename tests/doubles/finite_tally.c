@@ -11,18 +11,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "double.h"
-
-enum {
-    ACCOUNTS = 128,
-};
+#include "insist.h"
 
 struct tally {
     struct usage devices[TALLY_DEVICES];
     struct account {
         bool open;
+        pid_t pid;
         uint64_t held[TALLY_DEVICES];
-    } accounts[ACCOUNTS];
+    } accounts[TALLY_ACCOUNTS];
 };
 
 static int own_account;
@@ -54,14 +51,14 @@ static int check_out(const char *path, struct tally *tally)
     insist(TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) == 0, "lock the tally");
     *tally = (struct tally){0};
     insist(pread(fd, tally, sizeof *tally, 0) >= 0, "read the tally");
-    for (int i = 0; i < ACCOUNTS; i++) {
+    for (int i = 0; i < TALLY_ACCOUNTS; i++) {
         if (tally->accounts[i].open && !lives(fd, i)) {
             tally->accounts[i] = (struct account){0};
         }
     }
     for (int device = 0; device < TALLY_DEVICES; device++) {
         tally->devices[device].used = 0;
-        for (int i = 0; i < ACCOUNTS; i++) {
+        for (int i = 0; i < TALLY_ACCOUNTS; i++) {
             tally->devices[device].used += tally->accounts[i].held[device];
         }
     }
@@ -80,7 +77,7 @@ static void open_account(const char *path, struct tally *tally)
 {
     const int fd = open_file(path);
     for (own_account = 0;; own_account++) {
-        insist(own_account < ACCOUNTS, "find a free account");
+        insist(own_account < TALLY_ACCOUNTS, "find a free account");
         struct flock sign = life_sign(own_account);
         if (!tally->accounts[own_account].open && fcntl(fd, F_OFD_SETLK, &sign) == 0) {
             break;
@@ -90,7 +87,7 @@ static void open_account(const char *path, struct tally *tally)
     insist(anchor != MAP_FAILED && madvise(anchor, 1, MADV_DONTFORK) == 0, "map the tally");
     close(fd);
     tally->accounts[own_account].open = true;
-    owner = getpid();
+    owner = tally->accounts[own_account].pid = getpid();
 }
 
 bool tally_charge(const char *path, device_set devices, uint64_t bytes, uint64_t total)
@@ -139,4 +136,18 @@ void tally_read(const char *path, struct usage usage[TALLY_DEVICES])
     struct tally tally;
     check_in(check_out(path, &tally), &tally);
     memcpy(usage, tally.devices, sizeof tally.devices);
+}
+
+unsigned tally_holders(const char *path, int device, struct holder holders[TALLY_ACCOUNTS])
+{
+    struct tally tally;
+    check_in(check_out(path, &tally), &tally);
+    unsigned count = 0;
+    for (int i = 0; i < TALLY_ACCOUNTS; i++) {
+        if (tally.accounts[i].held[device] > 0) {
+            holders[count++] =
+                (struct holder){tally.accounts[i].pid, tally.accounts[i].held[device]};
+        }
+    }
+    return count;
 }

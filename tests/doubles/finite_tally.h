@@ -6,6 +6,7 @@
 
 enum {
     TALLY_DEVICES = 8,
+    TALLY_ACCOUNTS = 128,
 };
 
 /* Bit N stands for the driver's device N. */
@@ -22,3 +23,11 @@ bool tally_charge(const char *path, device_set devices, uint64_t bytes, uint64_t
 void tally_refund(const char *path, device_set devices, uint64_t bytes);
 
 void tally_read(const char *path, struct usage usage[TALLY_DEVICES]);
+
+struct holder {
+    int pid;
+    uint64_t bytes;
+};
+
+/* The live processes that have memory on the device. Returns how many. */
+unsigned tally_holders(const char *path, int device, struct holder holders[TALLY_ACCOUNTS]);

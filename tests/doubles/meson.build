@@ -17,4 +17,7 @@ foreach name, sources : double_sources
 endforeach
 
 executable('finite_report', 'finite_report.c', 'finite_tally.c')
-shared_library('nvidia-ml', 'nvml_double.c', 'finite_tally.c', soversion: '1')
+nvml_sources = files('finite_tally.c', 'nvml_double.c')
+shared_library('nvidia-ml', nvml_sources, soversion: '1')
+
+subdir('cuda')

@@ -1,15 +1,20 @@
-/* A libnvidia-ml.so.1 that reports on the finite driver's cards, from that driver's tally. */
-#include <stdlib.h>
-#include <string.h>
-
+/*
+ * A libnvidia-ml.so.1 that reports on the cards of the finite driver and of the CUDA double, from
+ * the tally that they share. Cards are always found by UUID or address. They and their processes
+ * are listed only if FINITE_DEVICES says how many there are, and in the order of their addresses.
+ */
 #include "finite_tally.h"
-
-#define EXPORT __attribute__((visibility("default")))
+#include "insist.h"
 
 enum result {
     SUCCESS = 0,
+    UNINITIALIZED = 1,
+    INVALID_ARGUMENT = 2,
+    NOT_SUPPORTED = 3,
     NOT_FOUND = 6,
+    INSUFFICIENT_SIZE = 7,
     DRIVER_NOT_LOADED = 9,
+    VERSION_MISMATCH = 25,
 };
 
 struct memory {
@@ -18,39 +23,157 @@ struct memory {
     unsigned long long used;
 };
 
-EXPORT enum result nvmlInit_v2(void);
-EXPORT enum result nvmlDeviceGetHandleByUUID(const char *uuid, const char **device);
-EXPORT enum result nvmlDeviceGetHandleByPciBusId_v2(const char *address, const char **device);
-EXPORT enum result nvmlDeviceGetMemoryInfo(const char *device, struct memory *memory);
+struct memory_v2 {
+    unsigned version;
+    unsigned long long total;
+    unsigned long long reserved;
+    unsigned long long free;
+    unsigned long long used;
+};
+
+struct pci {
+    char short_address[16];
+    unsigned domain;
+    unsigned bus;
+    unsigned device;
+    unsigned device_id;
+    unsigned subsystem_id;
+    char address[32];
+};
+
+struct process {
+    unsigned pid;
+    unsigned long long used;
+    unsigned gpu_instance;
+    unsigned compute_instance;
+};
 
 /* A handle points at its card's digit. */
+typedef const char *card;
 static const char digits[TALLY_DEVICES + 1] = "01234567";
+static _Atomic int users;
 
-enum result nvmlInit_v2(void)
+#define CALL(name, ...)                   \
+    EXPORT enum result name(__VA_ARGS__); \
+    enum result name(__VA_ARGS__)
+
+static unsigned long long setting(const char *name)
 {
-    return getenv("FINITE_TALLY") && getenv("FINITE_TOTAL") ? SUCCESS : DRIVER_NOT_LOADED;
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : 0;
 }
 
-enum result nvmlDeviceGetHandleByUUID(const char *uuid, const char **device)
+static enum result find(unsigned long number, card *device)
 {
-    *device = strncmp(uuid, "GPU-a", 5) == 0 && uuid[5] ? strchr(digits, uuid[5]) : NULL;
-    return *device ? SUCCESS : NOT_FOUND;
+    const unsigned long long count = setting("FINITE_DEVICES");
+    *device = number < (count ? count : TALLY_DEVICES) ? &digits[number] : NULL;
+    return !users ? UNINITIALIZED : *device ? SUCCESS : NOT_FOUND;
 }
 
-enum result nvmlDeviceGetHandleByPciBusId_v2(const char *address, const char **device)
+static enum result written(int length, unsigned room)
 {
-    const unsigned long bus = strtoul(address + strlen("0000:"), NULL, 16);
-    *device = bus >= 1 && bus <= TALLY_DEVICES ? &digits[bus - 1] : NULL;
-    return *device ? SUCCESS : NOT_FOUND;
+    return (unsigned)length < room ? SUCCESS : INSUFFICIENT_SIZE;
 }
 
-enum result nvmlDeviceGetMemoryInfo(const char *device, struct memory *memory)
+CALL(nvmlInit_v2, void)
 {
-    const char *total = getenv("FINITE_TOTAL");
+    if (!getenv("FINITE_TALLY") || !getenv("FINITE_TOTAL")) {
+        return DRIVER_NOT_LOADED;
+    }
+    users++;
+    return SUCCESS;
+}
+
+CALL(nvmlShutdown, void)
+{
+    if (!users) {
+        return UNINITIALIZED;
+    }
+    users--;
+    return SUCCESS;
+}
+
+CALL(nvmlDeviceGetCount_v2, unsigned *count)
+{
+    *count = (unsigned)setting("FINITE_DEVICES");
+    return users ? SUCCESS : UNINITIALIZED;
+}
+
+CALL(nvmlDeviceGetHandleByIndex_v2, unsigned index, card *device)
+{
+    return index < setting("FINITE_DEVICES") ? find(index, device) : INVALID_ARGUMENT;
+}
+
+CALL(nvmlDeviceGetHandleByUUID, const char *uuid, card *device)
+{
+    return strncmp(uuid, "GPU-a", 5) == 0 ? find((unsigned long)(uuid[5] - '0'), device)
+                                          : NOT_FOUND;
+}
+
+CALL(nvmlDeviceGetHandleByPciBusId_v2, const char *address, card *device)
+{
+    const char *bus = strchr(address, ':');
+    return bus ? find(strtoul(bus + 1, NULL, 16) - 1, device) : INVALID_ARGUMENT;
+}
+
+CALL(nvmlDeviceGetUUID, card device, char *text, unsigned room)
+{
+    return written(snprintf(text, room, "GPU-a%c000000-0000-0000-0000-000000000000", *device),
+                   room);
+}
+
+CALL(nvmlDeviceGetName, card device, char *text, unsigned room)
+{
+    return written(snprintf(text, room, "Test double %c", *device), room);
+}
+
+CALL(nvmlDeviceGetPciInfo_v3, card device, struct pci *pci)
+{
+    const unsigned char bus = (unsigned char)(device - digits + 1);
+    *pci = (struct pci){.bus = bus, .device_id = 0x10de};
+    snprintf(pci->short_address, sizeof pci->short_address, "0000:%02X:00.0", bus);
+    snprintf(pci->address, sizeof pci->address, "00000000:%02X:00.0", bus);
+    return SUCCESS;
+}
+
+static struct memory memory_of(card device)
+{
     struct usage usage[TALLY_DEVICES];
     tally_read(getenv("FINITE_TALLY"), usage);
-    memory->total = total ? strtoull(total, NULL, 10) : 0;
-    memory->used = usage[device - digits].used;
-    memory->free = memory->total - memory->used;
+    const unsigned long long total = setting("FINITE_TOTAL");
+    const unsigned long long used = usage[device - digits].used;
+    return (struct memory){total, total - used, used};
+}
+
+CALL(nvmlDeviceGetMemoryInfo, card device, struct memory *memory)
+{
+    *memory = memory_of(device);
+    return SUCCESS;
+}
+
+CALL(nvmlDeviceGetMemoryInfo_v2, card device, struct memory_v2 *memory)
+{
+    if (memory->version != (sizeof *memory | 2U << 24)) {
+        return VERSION_MISMATCH;
+    }
+    const struct memory now = memory_of(device);
+    *memory = (struct memory_v2){memory->version, now.total, 0, now.free, now.used};
+    return SUCCESS;
+}
+
+CALL(nvmlDeviceGetComputeRunningProcesses_v3, card device, unsigned *count, struct process *list)
+{
+    if (!setting("FINITE_DEVICES")) {
+        return NOT_SUPPORTED;
+    }
+    struct holder holders[TALLY_ACCOUNTS];
+    const unsigned room = *count;
+    *count = tally_holders(getenv("FINITE_TALLY"), (int)(device - digits), holders);
+    if (*count > room) {
+        return INSUFFICIENT_SIZE;
+    }
+    for (unsigned i = 0; i < *count; i++) {
+        list[i] = (struct process){(unsigned)holders[i].pid, holders[i].bytes, ~0U, ~0U};
+    }
     return SUCCESS;
 }

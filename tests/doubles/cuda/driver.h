@@ -1,0 +1,155 @@
+/*
+ * A libcuda.so.1 for tests. Its settings are read from the environment, once:
+ *
+ *   FINITE_TALLY                 the file through which processes share the cards, also with the
+ *                                finite OpenCL driver and NVML. Without it there is no device
+ *   FINITE_TOTAL, FINITE_DEVICES the bytes of each card, and how many there are (1)
+ *   CUDA_DOUBLE_CONTEXT_BYTES    what a context takes (2 MiB)
+ *   CUDA_DOUBLE_VERSION          the driver's version (13000)
+ *   CUDA_DOUBLE_FREE_LAUNCHES    if 1, kernels take no time and involve no other thread
+ *   CUDA_DOUBLE_NO_PRIORITIES    if 1, stream priorities are reported and not acted on
+ *   CUDA_DOUBLE_FAULT            lock, checkpoint, restore or unlock: that call fails
+ *   CUDA_DOUBLE_TRACE            a file that gets a line for each call: pid, thread, name, result
+ *
+ * TALLY.counters holds struct counters, and TALLY.violations a line for each call that broke a rule
+ * of capture, of host functions or of checkpoints, and for each use of memory that was gone.
+ *
+ * One lock covers everything. entry.c takes it, and only waits let go of it. The function behind
+ * cuMemAlloc_v2 is MemAlloc_v2, and so on.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "../finite_tally.h"
+#include "../insist.h"
+#include "api_types.h"
+
+#define CALL(name, suffix, version, twin, rules, parameters, arguments) \
+    CUresult name##suffix parameters;
+#include "api_calls.h"
+#undef CALL
+
+#define TRY(call)                        \
+    do {                                 \
+        const CUresult failure = (call); \
+        if (failure != CUDA_SUCCESS) {   \
+            return failure;              \
+        }                                \
+    } while (0)
+#define REQUIRE(condition, error) TRY((condition) ? CUDA_SUCCESS : CUDA_ERROR_##error)
+
+#define MIB ((size_t)1 << 20)
+#define MICROSECOND ((nanos)1000)
+#define MILLISECOND (1000 * MICROSECOND)
+
+typedef int64_t nanos;
+
+/* world.c: settings, what processes share, and handles. */
+
+extern struct settings {
+    const char *tally;
+    const char *fault;
+    const char *trace;
+    uint64_t total;
+    uint64_t context_bytes;
+    int cards;
+    int version;
+    bool free_launches;
+    bool no_priorities;
+} settings;
+
+struct counters {
+    _Atomic nanos busy_until, busy, kernels, transfers, checkpoints, restores;
+};
+
+/* By card, which is a position on the bus. A CUdevice is a position among the visible. */
+extern struct counters *counters;
+
+void read_settings(void);
+void open_counters(void);
+void append_line(const char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));
+CUresult violation(CUresult error, const char *what);
+CUresult charge(int card, uint64_t bytes);
+void refund(int card, uint64_t bytes);
+uint64_t charged(int card);
+nanos now(void);
+size_t round_up(size_t size, size_t unit);
+void start_thread(void *(*body)(void *), void *argument, const char *name);
+
+enum kind {
+    CONTEXT = 1,
+    STREAM,
+    EVENT,
+    MODULE,
+    FUNCTION,
+    ARRAY,
+    POOL,
+    PHYSICAL,
+    GRAPH,
+    NODE,
+    KINDS,
+};
+
+/* The start of whatever a handle points at. Dead ones are reused, as a real driver's addresses are,
+ * and never freed, so that a stale handle gives an error. */
+struct object {
+    enum kind kind;
+    bool live;
+    struct context *context;
+    struct object *next;
+    struct object *next_spare;
+    unsigned long long id;
+};
+
+#define NEW(type, kind, context) ((struct type *)new_object(kind, sizeof(struct type), context))
+#define EACH(type, name, kind)                                        \
+    for (struct type * (name) = (struct type *)objects[kind]; (name); \
+         (name) = (struct type *)(name)->object.next)
+
+extern struct object *objects[KINDS];
+struct object *new_object(enum kind kind, size_t size, struct context *context);
+void recycle(struct object *object);
+bool is_live(const void *handle, enum kind kind);
+
+/* entry.c */
+
+extern _Thread_local struct caller {
+    const char *call;
+    bool per_thread;
+    bool in_host_function;
+    CUstreamCaptureMode capture_mode;
+    unsigned serial;
+} caller;
+
+extern pthread_mutex_t big_lock;
+extern bool initialized;
+extern int calls_in_progress;
+
+/* Waits, without the lock, until a command ends or the process is unlocked. 0 is no deadline. */
+bool await_progress(nanos deadline);
+void announce_progress(void);
+
+/* devices.c and contexts.c */
+
+struct context {
+    struct object object;
+    CUdevice device;
+    int card;
+    unsigned flags;
+    bool primary;
+    bool active;
+    int retains;
+    CUresult sticky;
+    struct stream *legacy;
+};
+
+CUresult card_of(CUdevice device, int *card);
+CUresult check_context(const struct context *context);
+struct context *current_context(void);
+
+/* capture.c and checkpoint.c, for entry.c. */
+
+CUresult check_unsafe_call(void);
+CUresult await_unlocked(void);

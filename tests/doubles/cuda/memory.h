@@ -1,0 +1,91 @@
+/* Address ranges. See driver.h. */
+#pragma once
+
+#include "driver.h"
+
+/* A device address is that of its contents with this added, so the host cannot follow it. */
+#define ON_DEVICE ((CUdeviceptr)1 << 48)
+#define GRANULARITY (2 * MIB)
+
+enum range_kind {
+    LINEAR,
+    OF_ARRAY,
+    POOLED,
+    OF_GRAPH,
+    MAPPING,
+    MANAGED,
+    PINNED,
+    REGISTERED,
+};
+
+struct range {
+    enum range_kind kind;
+    CUdeviceptr address;
+    size_t size;
+    CUdevice device;
+    int card;
+    /* What goes back to the card with it. Pools, graphs and physical memory keep their own count.
+     */
+    uint64_t charge;
+    struct context *context;
+    struct pool *pool;
+    struct physical *physical;
+    bool inaccessible;
+    /* A free has been queued; or, for a graph's, no launch has it allocated. */
+    bool released;
+    bool exported;
+    void *saved;
+};
+
+struct array {
+    struct object object;
+    CUDA_ARRAY3D_DESCRIPTOR shape;
+    size_t pitch;
+    bool mipmapped;
+    struct range *range;
+};
+
+struct physical {
+    struct object object;
+    int card;
+    CUdevice device;
+    int fd;
+    unsigned char *contents;
+    size_t size;
+    int handles;
+    int mappings;
+    bool charged;
+    bool exportable;
+    bool shared;
+    void *saved;
+};
+
+/* memory.c */
+
+/* In order of address. */
+extern struct ranges {
+    struct range **all;
+    size_t count;
+} ranges;
+
+/* Held instead of the big lock while contents are worked on. Nothing is unmapped meanwhile. */
+extern pthread_mutex_t contents_lock;
+
+struct range *add_range(struct range range);
+/* With new contents, on the device unless the kind is one that the host can reach. */
+struct range *new_range(enum range_kind kind, size_t size, CUdevice device);
+CUresult new_charged_range(enum range_kind kind, size_t size, struct range **range);
+void remove_range(struct range *range);
+struct range *find_range(CUdeviceptr address);
+unsigned char *contents_at(CUdeviceptr address);
+/* Whether the device can reach all of these bytes. */
+bool reachable(CUdeviceptr address, size_t size);
+void free_ranges_of(const struct context *context);
+
+/* pools.c and graphs.c */
+
+void release_to_pool(struct range *range);
+void finish_free(struct range *range);
+void trim_pools(void);
+void release_to_graphs(struct range *range);
+struct range *new_graph_range(size_t size, CUdevice device);
