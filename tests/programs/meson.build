@@ -1,2 +1,3 @@
 subdir('opencl')
 subdir('stuck')
+subdir('cuda')
