@@ -12,8 +12,10 @@ from harness import BUILD, GPUTURN, PATIENCE
 
 PROGRAMS = BUILD / "tests" / "programs" / "opencl"
 PUPPET = PROGRAMS / "puppet"
+CREW = PROGRAMS / "crew"
 LEGAL = PROGRAMS / "legal"
 DOUBLES = BUILD / "tests" / "doubles"
+LIBRARY = BUILD / "src" / "lib" / "libgputurn.so.0"
 POCL_VENDOR = Path("/etc/OpenCL/vendors/pocl.icd")
 
 MIB = 1 << 20

@@ -26,3 +26,5 @@ executable(
   files('tenant.c', 'tenant_busy.c', 'tenant_counted.c', 'tenant_moved.c'),
   dependencies: opencl_program,
 )
+
+executable('crew', 'crew.c', 'crew_work.c', dependencies: [opencl_program, dl])
