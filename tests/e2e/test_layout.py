@@ -18,6 +18,7 @@ MAY_INCLUDE = {
     "device": "base os wire",
     "client": "base os wire",
     "shim": "base os wire client device",
+    "lib": "base os wire",
     "json": "base",
     "config": "base",
     "history": "base os json",
