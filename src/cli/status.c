@@ -6,9 +6,11 @@
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/table.h"
+#include "os/user.h"
 #include "json/json.h"
 
 #define BAR_WIDTH 24
+#define JOB_COLUMNS "NAME\tCLASS\tPRIORITY\tSTATE\tPID\tMEMORY\tNOTES"
 
 static const struct gt_report_syntax syntax = {
     .help = "Usage: gputurn status [--json]\n\n"
@@ -127,6 +129,10 @@ static void describe_notes(const json_t *job, char *notes, size_t size)
     if (gt_json_has(job, "waiting_for")) {
         add_note(notes, size, "waits for ", gt_json_string(job, "waiting_for", ""));
     }
+    const gt_nanos left = gt_json_duration(json_object_get(job, "deadline"), "left");
+    if (left > 0) {
+        add_note(notes, size, "due in ", gt_duration_text(left).text);
+    }
     if (gt_json_count(job, "gpu_memory_evicted") > 0) {
         add_note(notes, size, "evicted ",
                  gt_size_text(gt_json_count(job, "gpu_memory_evicted")).text);
@@ -143,7 +149,7 @@ static void describe_notes(const json_t *job, char *notes, size_t size)
     }
 }
 
-static void print_jobs(const json_t *jobs)
+static void print_jobs(const json_t *jobs, bool with_users)
 {
     if (json_array_size(jobs) == 0) {
         puts("\nNo jobs.");
@@ -151,7 +157,7 @@ static void print_jobs(const json_t *jobs)
     }
     putchar('\n');
     struct gt_text_table table =
-        gt_table_new("JOB\tNAME\tCLASS\tPRIORITY\tSTATE\tPID\tMEMORY\tNOTES");
+        gt_table_new(with_users ? "JOB\tUSER\t" JOB_COLUMNS : "JOB\t" JOB_COLUMNS);
     for (size_t i = 0; i < json_array_size(jobs); i++) {
         const json_t *job = json_array_get(jobs, i);
         const json_t *pids = json_object_get(job, "pids");
@@ -166,6 +172,9 @@ static void print_jobs(const json_t *jobs)
         describe_notes(job, notes, sizeof notes);
         gt_table_row(&table);
         gt_table_cell(&table, "%" PRIu64, gt_json_count(job, "id"));
+        if (with_users) {
+            gt_table_cell(&table, "%s", gt_user_name((uid_t)gt_json_count(job, "user")).text);
+        }
         gt_table_cell(&table, "%s", gt_json_string(job, "name", "-"));
         gt_table_cell(&table, "%s", gt_json_string(job, "class", "-"));
         gt_table_cell(&table, "%s", gt_json_string(job, "priority", "-"));
@@ -196,13 +205,17 @@ int gt_command_status(int argc, char *argv[])
         print_device(json_array_get(devices, i), jobs);
     }
     print_machine(json_object_get(status, "machine"), jobs);
-    print_jobs(jobs);
+    print_jobs(jobs, gt_json_flag(daemon, "system"));
     if (gt_json_has(daemon, "config_error")) {
         gt_print_line("\nThe old configuration is in force: %s",
                       gt_json_string(daemon, "config_error", ""));
     }
     if (gt_json_has(daemon, "config_warning")) {
         gt_print_line("\n%s", gt_json_string(daemon, "config_warning", ""));
+    }
+    if (gt_json_has(daemon, "history_error")) {
+        gt_print_line("\nThe history is not being written: %s",
+                      gt_json_string(daemon, "history_error", ""));
     }
     if (gt_json_has(daemon, "probe_error")) {
         gt_print_line("\nDevices may be missing: %s", gt_json_string(daemon, "probe_error", ""));

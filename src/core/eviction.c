@@ -67,7 +67,7 @@ static bool all_holders_are_stuck(struct gt_round *round, gt_device_index device
 {
     bool any = false;
     GT_LIST_EACH (struct gt_seat, seat, &round->policy->devices[device].seats, device_link) {
-        if (gt_job_footprint(seat->job, device) > 0 &&
+        if (gt_job_footprint(seat->job, device) + gt_tasks_unused(seat->job, device) > 0 &&
             (seat->held > 0 || !gt_job_held(seat->job, device))) {
             if (!is_waiting(seat) && !(or_idle && is_idle(round, seat))) {
                 return false;

@@ -213,10 +213,9 @@ static void mark_short_devices(struct gt_round *round)
 /* One that waits for its own user or worker earmarks nothing: others may use the room. */
 static void consider(struct gt_round *round, struct gt_job *job)
 {
-    const enum gt_obstacle obstacle = job->paused ? GT_OBSTACLE_NONE
-                                      : gt_task_fits_worker(round->policy, job)
-                                          ? gt_quota_obstacle(job)
-                                          : GT_OBSTACLE_WORKER_CAP;
+    const enum gt_obstacle obstacle = job->paused                       ? GT_OBSTACLE_NONE
+                                      : gt_task_fits_worker(round, job) ? gt_quota_obstacle(job)
+                                                                        : GT_OBSTACLE_WORKER_CAP;
     if (obstacle == GT_OBSTACLE_NONE) {
         gt_admission_decide(round, job);
         return;

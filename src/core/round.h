@@ -111,7 +111,7 @@ void gt_shares_project(struct gt_round *round, gt_device_index index);
 void gt_tasks_link(struct gt_job *task);
 
 /* Sizes a queued task. False if its worker's cap has no room for it yet. */
-bool gt_task_fits_worker(const struct gt_policy *policy, struct gt_job *task);
+bool gt_task_fits_worker(struct gt_round *round, struct gt_job *task);
 
 /* What the worker's tasks have set aside on a device, and it does not hold yet. */
 gt_bytes gt_tasks_unused(const struct gt_job *worker, gt_device_index device);

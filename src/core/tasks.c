@@ -31,7 +31,22 @@ static gt_bytes asked_by_tasks(const struct gt_job *worker, gt_device_index devi
     return asked;
 }
 
-bool gt_task_fits_worker(const struct gt_policy *policy, struct gt_job *task)
+/* Workers that wait for tasks look idle, and each may keep memory that cannot be evicted. */
+static gt_bytes most_worth_waiting_for(struct gt_round *round, const struct gt_job *task,
+                                       gt_device_index index)
+{
+    const struct gt_device *device = &round->policy->devices[index];
+    if (gt_job_held(task->parent, index) > 0 &&
+        gt_round_reached(round, task->wait.since + 2 * device->idle_grace) &&
+        gt_device_is_stagnant(round, index) && !gt_eviction_beneficiary(round, index)) {
+        return (gt_bytes)GT_MAX(round->stock.free.memory[index], 0);
+    }
+    const gt_bytes residents = GT_MIN(device->outside, device->capacity / GT_RESIDENTS_SHARE);
+    const gt_bytes staying = held_for_itself(task->parent, index) + residents;
+    return device->capacity - GT_MIN(staying, device->capacity);
+}
+
+bool gt_task_fits_worker(struct gt_round *round, struct gt_job *task)
 {
     const struct gt_job *worker = gt_job_worker(task);
     if (worker == task || task->task.asked == 0) {
@@ -41,11 +56,9 @@ bool gt_task_fits_worker(const struct gt_policy *policy, struct gt_job *task)
     bool within_cap = false;
     for (gt_device_set rest = task->needs.allowed; rest; rest &= rest - 1) {
         const gt_device_index index = gt_first_device(rest);
-        const struct gt_device *device = &policy->devices[index];
         const gt_bytes others = asked_by_tasks(worker, index);
-        const gt_bytes residents = GT_MIN(device->outside, device->capacity / GT_RESIDENTS_SHARE);
-        const gt_bytes staying = held_for_itself(worker, index) + residents;
-        most = GT_MAX(most, device->capacity - GT_MIN(staying, device->capacity));
+        const gt_bytes here = most_worth_waiting_for(round, task, index);
+        most = GT_MAX(most, here);
         within_cap = within_cap || others == 0 || others + task->task.asked <= worker->needs.cap;
     }
     /* A worker would wait for ever for its own cache, or for what its own --gpu-mem set aside. */

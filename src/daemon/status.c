@@ -185,7 +185,7 @@ static json_t *describe_job(struct job *job, const struct peer *viewer)
     const json_t *record = job->record;
     const bool orphaned = gt_json_has(record, "exit_status") || gt_json_has(record, "signal");
     json_t *description = json_pack(
-        "{sI ss ss? ss ss so so so ss? sb so so sO? sO? so so so sI so}", "id",
+        "{sI ss ss? ss ss so so so ss? sb so so sO? sO? so so so sI so sb}", "id",
         (json_int_t)job->core.id, "name", job->name, "class", gt_json_string(record, "class", NULL),
         "priority", gt_priority_name(job->core.priority), "state", why.state, "pids",
         describe_pids(job), "waiting_for", gt_json_text(*why.text ? why.text : NULL),
@@ -198,7 +198,7 @@ static json_t *describe_job(struct job *job, const struct peer *viewer)
         "flags", describe_flags(job), "unmanaged",
         is_private ? json_array() : json_incref(job->unmanaged), "held_time",
         gt_json_seconds(job->held_time), "user", (json_int_t)job->user->id, "deadline",
-        gt_deadline_describe(job));
+        gt_deadline_describe(job), "private", is_private);
     add_usage(description, job);
     return description;
 }

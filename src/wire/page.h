@@ -52,3 +52,6 @@ struct gt_page {
     _Atomic uint32_t rules_follow; /* set before the join counts as handled */
     struct gt_page_lane lanes[GT_MAX_LANES];
 };
+
+_Static_assert(sizeof(struct gt_page) == 8320,
+               "the daemon refuses the page of an older shim if this grows");

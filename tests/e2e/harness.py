@@ -54,6 +54,7 @@ class Instance:
         # Everything started from here inherits this, which is how clean-up knows its own.
         self.env["TEST_OWNER"] = self.dir.name
         self.started = []
+        self.prefix = []  # a command that every other is run through
 
     def __enter__(self):
         return self
@@ -87,7 +88,7 @@ class Instance:
         pipe = subprocess.PIPE
         options = {"stdin": pipe, "stdout": pipe, "stderr": pipe, "text": True, **options}
         process = subprocess.Popen(
-            [word if isinstance(word, bytes) else str(word) for word in command],
+            [word if isinstance(word, bytes) else str(word) for word in (*self.prefix, *command)],
             env={**self.env, **(env or {})},
             **options,
         )
@@ -129,3 +130,16 @@ class Instance:
 
     def daemon_pid(self):
         return self.json("status")["daemon"]["pid"]
+
+    def use_small_disk(self, size):
+        """Moves GPUTURN_DIR to a file system of its own. Returns a path to it, or None."""
+        if self.native("unshare", "--mount", "true", status=None).returncode:
+            return None
+        folder = self.dir / "small"
+        folder.mkdir()
+        script = f'mount -t tmpfs -o size={size} none "$0" && echo mounted && exec cat'
+        keeper = self.spawn("unshare", "--mount", "sh", "-c", script, folder)
+        assert keeper.stdout.readline() == "mounted\n"
+        self.prefix = ["nsenter", "--mount", "--target", keeper.pid]
+        self.env["GPUTURN_DIR"] = str(folder)
+        return Path(f"/proc/{keeper.pid}/root{folder}")

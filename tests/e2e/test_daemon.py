@@ -16,28 +16,7 @@ from pathlib import Path
 import pytest
 
 from harness import GPUTURN, PATIENCE, alive, wait_until
-
-HELLO, ERROR, JSON, JOIN = 1, 2, 3, 16
-
-
-def frame(kind, body=b""):
-    return struct.pack("=II", len(body), kind) + body
-
-
-def hello(oldest=1, newest=1):
-    return frame(HELLO, struct.pack("=8sII", b"gputurn", oldest, newest))
-
-
-def connect(gputurn):
-    client = socket.socket(socket.AF_UNIX)
-    client.settimeout(PATIENCE)
-    client.connect(str(gputurn.dir / "socket"))
-    return client
-
-
-def receive(client):
-    size, kind = struct.unpack("=II", client.recv(8))
-    return kind, client.recv(size).decode()
+from wire import ERROR, HELLO, JOIN, JSON, connect, frame, hello, receive
 
 
 def daemons(gputurn):

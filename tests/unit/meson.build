@@ -4,6 +4,7 @@ unit_tests = {
   'drm': [device_memory],
   'checks': [doctor],
   'diagnose': [inspect],
+  'policy': [core, base],
   'procfs': [inspect],
   'eviction': [client],
   'stall': [inspect],

@@ -66,6 +66,12 @@ TEST(a_mistake_names_its_line_and_the_fix)
         {"[class]\n", "line 1", "needs a name"},
         {"[class a\n", "line 1", "must end with ]"},
         {"[device 0]\n", "line 1", "gputurn devices"},
+        {"[class a]\nshare = 20\n", "line 2", "such as 20% or 0.2"},
+        {"[class a]\nshare = nan\n", "line 2", "such as 20% or 0.2"},
+        {"[class a]\nshare = 60%\n[class b]\nshare = 0.4\n", "100%", "lower them"},
+        {"[access]\nhigh = root, no-such-group\n", "line 2", "no group 'no-such-group'"},
+        {"[user no-such-user]\n", "line 1", "a number, or *"},
+        {"[user *]\ngpu-mem = 0\n", "line 2", "leave the line out"},
     };
     for (size_t i = 0; i < GT_COUNT(cases); i++) {
         struct gt_config config;

@@ -1,0 +1,19 @@
+-- A history as version 1 of the format wrote it.
+BEGIN TRANSACTION;
+CREATE TABLE events (id INTEGER PRIMARY KEY, time REAL, kind TEXT, device TEXT, length REAL, bytes INTEGER, detail TEXT, job INTEGER, name TEXT, pid INTEGER, thread INTEGER, thread_name TEXT, kernel TEXT, holder_job INTEGER, holder_name TEXT, holder_pid INTEGER, holder_thread INTEGER, holder_thread_name TEXT, holder_kernel TEXT);
+INSERT INTO "events" VALUES(1,1.79818903571839094164e+09,'daemon-started',NULL,NULL,NULL,'version 0.1.0, pid 4444',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "events" VALUES(2,1.7981890357194359303e+09,'started',NULL,NULL,NULL,'priority low',1,'bulk',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "events" VALUES(3,1.79818903670589494707e+09,'started',NULL,NULL,NULL,'priority urgent',2,'block',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "events" VALUES(4,1.79818903684057307236e+09,'drain','pocl-03f8-0',0.051337,NULL,NULL,2,'block',4456,4456,'puppet','block_proof',1,'bulk',4447,4447,'puppet','add_ramp');
+INSERT INTO "events" VALUES(5,1.79818903689267802241e+09,'held','pocl-03f8-0',0.044584,NULL,NULL,1,'bulk',4447,4447,'puppet','bulk_proof',2,'block',4456,4456,'puppet','block_proof');
+INSERT INTO "events" VALUES(6,1.79818903693811893464e+09,'ended',NULL,NULL,NULL,'exit status 0',2,'block',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "events" VALUES(7,1.79818903777601909639e+09,'ended',NULL,NULL,NULL,'exit status 0',1,'bulk',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "events" VALUES(8,1.79818903777857494355e+09,'daemon-stopped',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+CREATE TABLE jobs (id INTEGER PRIMARY KEY, name TEXT, class TEXT, command TEXT, priority TEXT, submitted REAL, started REAL, ended REAL, exit_status INTEGER, signal INTEGER, declared_gpus INTEGER, declared_gpu_memory INTEGER, declared_cpus INTEGER, declared_ram INTEGER, planned_gpu_memory INTEGER, devices TEXT, peak_gpu_memory INTEGER, device_time REAL, held_time REAL, cpu_time REAL, peak_ram INTEGER, evictions INTEGER, flags TEXT);
+INSERT INTO "jobs" VALUES(1,'bulk','seal','./puppet','low',1.79818903571926403048e+09,1.79818903571932196621e+09,1.79818903777600789077e+09,0,NULL,NULL,NULL,NULL,NULL,NULL,'pocl-03f8-0',8388864,0.933894,0.044584,2.70677,234090496,NULL,NULL);
+INSERT INTO "jobs" VALUES(2,'block',NULL,'./puppet','urgent',1.7981890367053420544e+09,1.7981890367054009438e+09,1.79818903693810510638e+09,0,NULL,NULL,67108864,NULL,NULL,67108864,'pocl-03f8-0',256,0.090767,0.0,0.226288,93495296,NULL,NULL);
+CREATE TABLE profiles (key TEXT PRIMARY KEY, peak_gpu_memory INTEGER, devices TEXT, updated REAL);
+INSERT INTO "profiles" VALUES('command 8c07b0935adf26d4',256,'pocl-03f8-0',1.79818903693810510638e+09);
+INSERT INTO "profiles" VALUES('class seal',8388864,'pocl-03f8-0',1.79818903777600789077e+09);
+COMMIT;
+PRAGMA user_version = 1;
