@@ -10,7 +10,8 @@
 static void note_wait(struct supervisor *supervisor, const char *what)
 {
     supervisor->answer_due = GT_NEVER;
-    if (strcmp(what, supervisor->waiting_for) != 0 && supervisor->give_up_at > gt_now()) {
+    if (strcmp(what, supervisor->waiting_for) != 0 && supervisor->give_up_at > gt_now() &&
+        supervisor->session.parallel.id.local == 0) {
         TELL(supervisor, "%s waits for %s",
              gt_json_string(supervisor->session.submission, "name", ""), what);
     }
@@ -56,10 +57,11 @@ enum gt_heard gt_liaison_hear(struct supervisor *supervisor, gt_nanos deadline)
     return is_ping ? GT_HEARD_PING : message ? GT_HEARD_MESSAGE : GT_HEARD_NOTHING;
 }
 
-/* A job that declared what it needs has asked to be kept from the others, and so keeps waiting. */
+/* A job that declared what it needs has asked to be kept from the others, and so keeps waiting.
+ * A task of Slurm's never asked for gputurn, and must not suffer for its faults. */
 void gt_liaison_on_silence(struct supervisor *supervisor)
 {
-    if (gt_session_has_needs(&supervisor->session)) {
+    if (!supervisor->options->slurm_task && gt_session_has_needs(&supervisor->session)) {
         note_wait(supervisor, "the daemon, which does not answer; 'gputurn status' says more");
         return;
     }
@@ -104,7 +106,10 @@ void gt_liaison_reconnect(struct supervisor *supervisor)
 {
     struct gt_error error;
     const enum gt_contact contact = gt_session_retry(&supervisor->session, &error);
-    if (contact == GT_CONTACT_FAILED && !supervisor->has_no_daemon) {
+    if (contact != GT_CONTACT_MADE && supervisor->phase == PHASE_QUEUED &&
+        supervisor->options->slurm_task && !supervisor->cancelled) {
+        gt_liaison_on_silence(supervisor);
+    } else if (contact == GT_CONTACT_FAILED && !supervisor->has_no_daemon) {
         TELL(supervisor, "this job %s until a daemon can start: %s",
              supervisor->phase == PHASE_QUEUED ? "waits" : "is unmanaged", error.text);
     }

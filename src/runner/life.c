@@ -8,6 +8,8 @@
 #include "base/cleanup.h"
 #include "os/clock.h"
 #include "runner/command.h"
+#include "runner/liaison.h"
+#include "runner/task.h"
 #include "runner/tree.h"
 
 void gt_life_set_front_stopped(struct supervisor *supervisor, bool stopped)
@@ -21,6 +23,9 @@ void gt_life_set_front_stopped(struct supervisor *supervisor, bool stopped)
 /* Standard error is closed first: whoever reads it to its end must not wait for the orphans. */
 void gt_life_release_front(struct supervisor *supervisor, int status)
 {
+    if (supervisor->phase == PHASE_OVER) {
+        gt_scratch_remove(&supervisor->scratch);
+    }
     gt_silence_fd(STDERR_FILENO);
     gt_life_set_front_stopped(supervisor, false);
     const enum gt_relay_kind kind =
@@ -29,7 +34,7 @@ void gt_life_release_front(struct supervisor *supervisor, int status)
     gt_close(&supervisor->relay);
 }
 
-void gt_life_report_exit(struct supervisor *supervisor, int status)
+static void report_exit(struct supervisor *supervisor, int status)
 {
     struct rusage usage = {0};
     getrusage(RUSAGE_CHILDREN, &usage);
@@ -47,8 +52,24 @@ void gt_life_report_exit(struct supervisor *supervisor, int status)
 void gt_life_end_unstarted(struct supervisor *supervisor, int status)
 {
     supervisor->phase = PHASE_OVER;
-    gt_life_report_exit(supervisor, status);
+    report_exit(supervisor, status);
     gt_life_release_front(supervisor, status);
+}
+
+void gt_life_end_command(struct supervisor *supervisor, int status, bool last)
+{
+    if (last && !WIFSIGNALED(status)) {
+        gt_liaison_settle_suspects(supervisor);
+    }
+    if (supervisor->session.parallel.narrowed && WIFEXITED(status) && WEXITSTATUS(status) != 0) {
+        TELL(supervisor, "each rank saw only its share of the devices; if the program picks a "
+                         "device by its rank's number, run it with --no-spread");
+    }
+    supervisor->phase = last ? PHASE_OVER : PHASE_ORPHANS;
+    report_exit(supervisor, status);
+    if (!supervisor->stalled) {
+        gt_life_release_front(supervisor, status);
+    }
 }
 
 void gt_life_fail(struct supervisor *supervisor, const char *text)
@@ -57,30 +78,58 @@ void gt_life_fail(struct supervisor *supervisor, const char *text)
     gt_life_end_unstarted(supervisor, W_EXITCODE(GT_RUN_FAILED, 0));
 }
 
+static bool prepare(struct supervisor *supervisor, const json_t *devices, struct gt_error *error)
+{
+    const struct gt_run_options *options = supervisor->options;
+    struct gt_parallel *parallel = &supervisor->session.parallel;
+    /* One of them is enough to say so, and the last is the first to ask for too high a device. */
+    parallel->narrowed =
+        parallel->spreads && !options->gpus.given && !options->device_count &&
+        !options->gpu_memory.given &&
+        (parallel->launches
+             ? json_array_size(devices) > 1
+             : parallel->id.local > 0 && parallel->id.local + 1 == parallel->id.local_size &&
+                   json_array_size(devices) > 0);
+    gt_child_place(devices);
+    return (!options->private_tmp || gt_scratch_make(&supervisor->scratch, error)) &&
+           gt_child_prepare(&supervisor->session, error) &&
+           gt_parallel_prepare(parallel, options, error);
+}
+
+static pid_t start_command(const struct supervisor *supervisor)
+{
+    if (!supervisor->options->slurm_task) {
+        return gt_child_start(supervisor->options->command, supervisor->inherited);
+    }
+    gt_task_release();
+    return supervisor->options->slurm_task;
+}
+
 void gt_life_start(struct supervisor *supervisor, const json_t *devices)
 {
     struct gt_session *session = &supervisor->session;
     struct gt_error error;
     supervisor->answer_due = supervisor->give_up_at = GT_NEVER;
-    gt_child_place(devices);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (!gt_child_prepare(session, &error)) {
+    if (!prepare(supervisor, devices, &error)) {
         gt_life_fail(supervisor, error.text);
         return;
     }
-    supervisor->command = gt_child_start(supervisor->options->command, supervisor->inherited);
+    supervisor->command = start_command(supervisor);
     if (supervisor->command < 0) {
         gt_fail_errno(&error, "cannot start a process for the command (see ulimit -u)");
         gt_life_fail(supervisor, error.text);
         return;
     }
     supervisor->phase = PHASE_RUNNING;
+    gt_scratch_give_to(&supervisor->scratch, supervisor->command);
     gt_relay_send(supervisor->relay,
                   (struct gt_relay){.kind = GT_RELAY_STARTED, .pid = supervisor->command});
     gt_session_report(session, &session->started,
                       json_pack("{ss si si}", "op", "started", "pid", supervisor->command,
                                 "supervisor", getpid()));
-    const int keep[] = {supervisor->signals, supervisor->relay, session->channel.fd};
+    const int keep[] = {supervisor->signals, supervisor->relay, session->channel.fd,
+                        supervisor->scratch.lock};
     gt_close_others(STDERR_FILENO + 1, keep, GT_COUNT(keep));
     gt_silence_fd(STDIN_FILENO);
     gt_silence_fd(STDOUT_FILENO);
@@ -98,7 +147,7 @@ void gt_life_cancel(struct supervisor *supervisor)
     }
     supervisor->cancelled = true;
     TELL(supervisor, "job %" PRIu64 " is cancelled", supervisor->session.id);
-    if (supervisor->phase == PHASE_QUEUED) {
+    if (supervisor->phase == PHASE_QUEUED && !supervisor->options->slurm_task) {
         gt_life_end_unstarted(supervisor, W_EXITCODE(0, SIGTERM));
     } else {
         gt_tree_signal(SIGTERM);

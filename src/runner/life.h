@@ -3,6 +3,7 @@
 
 #include "os/file.h"
 #include "runner/lookout.h"
+#include "runner/scratch.h"
 #include "runner/signals.h"
 #include "runner/watchdog.h"
 
@@ -28,6 +29,7 @@ struct supervisor {
     bool cancelled;
     bool stalled; /* and is being ended for it */
     struct gt_session session;
+    struct gt_scratch scratch;
     struct gt_lookout lookout;
     struct gt_watchdog watchdog;
     struct gt_signal_memory signal_memory;
@@ -50,6 +52,8 @@ void gt_life_cancel(struct supervisor *supervisor);
 void gt_life_end_unstarted(struct supervisor *supervisor, int status);
 void gt_life_fail(struct supervisor *supervisor, const char *text);
 
-void gt_life_report_exit(struct supervisor *supervisor, int status);
+/* With `last`, it has left no descendant behind. */
+void gt_life_end_command(struct supervisor *supervisor, int status, bool last);
+
 void gt_life_release_front(struct supervisor *supervisor, int status);
 void gt_life_set_front_stopped(struct supervisor *supervisor, bool stopped);

@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/priority.h"
 #include "base/units.h"
 #include "inspect/notes.h"
@@ -29,6 +31,12 @@ struct gt_declared {
     uint64_t value;
 };
 
+enum gt_spread {
+    GT_SPREAD_IF_PARALLEL, /* under a launcher, or around one that is known by its name */
+    GT_SPREAD_ALWAYS,
+    GT_SPREAD_NEVER,
+};
+
 /* Its strings must not lie in the process's own arguments, which the supervisor writes over. */
 struct gt_run_options {
     char **command;
@@ -46,6 +54,10 @@ struct gt_run_options {
     gt_nanos wait;     /* GT_NEVER for no limit */
     gt_nanos stall;    /* 0 for no watch */
     bool kill_on_stall;
+    enum gt_spread spread;
+    bool no_ranks;
+    bool private_tmp;
+    pid_t slurm_task; /* that runs the command, or 0 */
     bool no_repair;
     bool quiet;
     struct gt_notes repairs; /* made for this job, and yet to be logged */
@@ -53,3 +65,6 @@ struct gt_run_options {
 
 /* Returns the exit status, unless the command died of a signal: then so does this process. */
 int gt_run(const struct gt_run_options *options);
+
+/* Supervises `slurm_task` without being its parent. Returns only if it cannot. */
+int gt_run_beside_task(struct gt_run_options *options);

@@ -109,6 +109,7 @@ bool gt_session_open(struct gt_session *session, const struct gt_run_options *op
     if (!gt_instance_find(&session->instance, error) || !make_token(session->token, error)) {
         return false;
     }
+    session->parallel = gt_parallel_find(options);
     session->submission = describe_job(session);
     if (options->deadline > 0) {
         json_object_update_new(session->submission,
@@ -116,6 +117,7 @@ bool gt_session_open(struct gt_session *session, const struct gt_run_options *op
                                          "due",
                                          gt_json_seconds(gt_wall_time() + options->deadline)));
     }
+    gt_parallel_describe(&session->parallel, session->submission);
     return gt_session_retry(session, error) != GT_CONTACT_FAILED;
 }
 

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "control/launch.h"
-#include "runner/run.h"
+#include "runner/parallel.h"
 #include "wire/frames.h"
 
 struct gt_session {
     const struct gt_run_options *options;
+    struct gt_parallel parallel;
     struct gt_instance instance;
     char token[GT_TOKEN_SIZE];
     uint64_t id; /* 0 until the daemon has said */

@@ -9,6 +9,7 @@
 #include "os/clock.h"
 #include "os/title.h"
 #include "runner/liaison.h"
+#include "runner/task.h"
 #include "runner/tree.h"
 
 #define KILL_REPEAT (100 * GT_MILLISECOND) /* for processes that fork as they are killed */
@@ -42,15 +43,7 @@ static void on_children(struct supervisor *supervisor)
         }
     }
     if (ended) {
-        const bool last = !has_descendants();
-        if (last && !WIFSIGNALED(command_status)) {
-            gt_liaison_settle_suspects(supervisor);
-        }
-        supervisor->phase = last ? PHASE_OVER : PHASE_ORPHANS;
-        gt_life_report_exit(supervisor, command_status);
-        if (!supervisor->stalled) {
-            gt_life_release_front(supervisor, command_status);
-        }
+        gt_life_end_command(supervisor, command_status, !has_descendants());
     } else if (supervisor->phase == PHASE_ORPHANS && !has_descendants()) {
         gt_liaison_settle_suspects(supervisor);
         supervisor->phase = PHASE_OVER;
@@ -141,7 +134,8 @@ static gt_nanos keep_time(struct supervisor *supervisor)
     const gt_nanos deadlines[] = {giving_up_time(supervisor), supervisor->session.retry_at,
                                   supervisor->answer_due,     supervisor->kill_at,
                                   supervisor->lookout.due,    supervisor->watchdog.due};
-    gt_nanos next = GT_NEVER;
+    const bool task_waits = supervisor->options->slurm_task && supervisor->phase == PHASE_QUEUED;
+    gt_nanos next = task_waits ? gt_task_reassure() : GT_NEVER;
     for (size_t i = 0; i < GT_COUNT(deadlines); i++) {
         next = GT_MIN(next, deadlines[i]);
     }
@@ -156,6 +150,7 @@ void gt_supervise(const struct gt_run_options *options, const struct gt_inherite
     self.inherited = inherited;
     self.signals = signals;
     self.relay = relay;
+    self.scratch.lock = -1;
     self.front = getppid();
     self.give_up_at = options->wait == GT_NEVER ? GT_NEVER : gt_now() + options->wait;
     self.kill_at = self.lookout.due = self.watchdog.due = GT_NEVER;
@@ -175,6 +170,8 @@ void gt_supervise(const struct gt_run_options *options, const struct gt_inherite
         poll(watched, GT_COUNT(watched), gt_poll_timeout(next));
         if (watched[0].revents) {
             read_own_signals(&self);
+        } else if (watched[1].revents && options->slurm_task) {
+            gt_task_hear_end(&self);
         } else if (watched[1].revents) {
             hear_front(&self);
         } else if (watched[2].revents) {
@@ -182,6 +179,7 @@ void gt_supervise(const struct gt_run_options *options, const struct gt_inherite
         }
         next = self.phase == PHASE_OVER ? 0 : keep_time(&self);
     }
+    gt_scratch_remove(&self.scratch);
     if (self.stalled) {
         /* Only now, so that whoever starts the job again finds all of it gone. */
         gt_life_release_front(&self, W_EXITCODE(GT_RUN_LIMIT_REACHED, 0));

@@ -1,18 +1,45 @@
 #include "runner/tree.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "control/launch.h"
 #include "device/probe.h"
 
+static struct gt_process adopted;
+
+bool gt_tree_adopt(pid_t root)
+{
+    return gt_process_read(root, &adopted);
+}
+
+static void list_adopted(const struct gt_process_list *all, struct gt_process_list *tree)
+{
+    struct gt_process root;
+    if (!gt_process_read(adopted.pid, &root) || root.start_ticks != adopted.start_ticks ||
+        !gt_process_descendants(all, root.pid, tree)) {
+        return;
+    }
+    struct gt_process *items = reallocarray(tree->items, tree->count + 1, sizeof *items);
+    if (items) {
+        memmove(items + 1, items, tree->count++ * sizeof *items);
+        items[0] = root;
+        tree->items = items;
+    }
+}
+
 struct gt_process_list gt_tree_list(void)
 {
     struct gt_process_list all;
     struct gt_process_list tree = {0};
     if (gt_process_list_all(&all)) {
-        gt_process_descendants(&all, getpid(), &tree);
+        if (adopted.pid) {
+            list_adopted(&all, &tree);
+        } else {
+            gt_process_descendants(&all, getpid(), &tree);
+        }
         gt_process_list_free(&all);
     }
     size_t kept = 0;

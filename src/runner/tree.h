@@ -3,6 +3,9 @@
 
 #include "os/process.h"
 
+/* Makes them this process and its descendants instead. False if there is no such process. */
+bool gt_tree_adopt(pid_t root);
+
 /* Without a daemon that was started from inside the job. Empty if /proc cannot be read. */
 struct gt_process_list gt_tree_list(void);
 

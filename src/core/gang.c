@@ -1,0 +1,48 @@
+/* The ranks of a job wait for each other, so while one is held the rest make way too. */
+#include "core/round.h"
+
+/* Only for a job of higher priority, so that two gangs can never hold each other. */
+static bool is_held_by_higher(const struct gt_seat *seat)
+{
+    return seat->holder && seat->held_since != GT_NEVER &&
+           seat->holder->job->priority > seat->job->priority;
+}
+
+/* Its claim would go on holding them, with nothing running. */
+static bool holds_its_betters(const struct gt_device *device, const struct gt_seat *seat)
+{
+    GT_LIST_EACH (struct gt_seat, other, &device->seats, device_link) {
+        if (other->holder && other->holder->job == seat->job &&
+            other->job->priority > seat->job->priority) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool gt_gang_is_held(const struct gt_round *round, const struct gt_seat *seat)
+{
+    if (!seat->job->gang || seat->evicting_since != GT_NEVER) {
+        return false;
+    }
+    GT_LIST_EACH (struct gt_seat, sibling, &seat->job->seats, job_link) {
+        if (sibling->device != seat->device && is_held_by_higher(sibling)) {
+            return !holds_its_betters(&round->policy->devices[seat->device], seat);
+        }
+    }
+    return false;
+}
+
+void gt_gangs_follow(struct gt_round *round)
+{
+    gt_device_set shared = 0;
+    GT_LIST_EACH (struct gt_job, job, &round->policy->jobs, link) {
+        GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+            shared |= job->gang ? GT_DEVICE_BIT(seat->device) : 0;
+        }
+    }
+    /* The last of them has seen all the others' holds already. */
+    for (; shared & (shared - 1); shared &= shared - 1) {
+        gt_turns_decide(round, gt_first_device(shared));
+    }
+}

@@ -1,0 +1,118 @@
+#include "runner/parallel.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "os/install.h"
+#include "wire/environment.h"
+
+#define RANK_SHIM "libgputurn-rank.so"
+
+static bool is_launcher(const char *program)
+{
+    static const char *const names[] = {"mpiexec", "mpirun", "orterun", "prterun"};
+    for (size_t i = 0; i < GT_COUNT(names); i++) {
+        if (gt_starts_with(gt_basename(program), names[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* What a rank's program starts, or a person at `srun --pty`, has no counterpart in the others. */
+static bool acts_for_its_rank(const struct gt_parallel *parallel)
+{
+    const char *around = getenv(GT_ENV_LAUNCH);
+    return parallel->id.size > 1 && parallel->id.local_size <= GT_MOST_LOCAL_RANKS &&
+           *parallel->key.text && !(around && strcmp(around, parallel->key.text) == 0) &&
+           !(parallel->id.launcher == GT_LAUNCHER_SLURM && getenv("SLURM_PTY_PORT"));
+}
+
+struct gt_parallel gt_parallel_find(const struct gt_run_options *options)
+{
+    struct gt_parallel parallel = {.id = gt_rank_id_in(environ),
+                                   .spreads = options->spread != GT_SPREAD_NEVER};
+    parallel.key = gt_launch_key_of(getpid(), environ);
+    if (options->slurm_task) {
+        if (parallel.id.launcher != GT_LAUNCHER_SLURM ||
+            parallel.id.local_size > GT_MOST_LOCAL_RANKS) {
+            parallel.id = (struct gt_rank_id){GT_LAUNCHER_SLURM, .size = 1, .local_size = 1};
+            gt_format(parallel.key.text, sizeof parallel.key.text, "task %d", options->slurm_task);
+        }
+    } else if (options->no_ranks || !acts_for_its_rank(&parallel)) {
+        parallel.launches =
+            !options->no_ranks && parallel.id.launcher <= GT_LAUNCHER_SLURM &&
+            (options->spread == GT_SPREAD_ALWAYS || is_launcher(options->command[0]));
+        parallel.id = (struct gt_rank_id){0};
+    }
+    return parallel;
+}
+
+void gt_parallel_describe(const struct gt_parallel *parallel, json_t *submission)
+{
+    const struct gt_rank_id *id = &parallel->id;
+    if (id->size > 0) {
+        json_object_set_new(submission, "rank",
+                            json_pack("{so ss si si si si}", "launch",
+                                      gt_json_text(parallel->key.text), "launcher",
+                                      gt_launcher_name(id->launcher), "rank", id->rank, "size",
+                                      id->size, "local", id->local, "local_size", id->local_size));
+    }
+    if (id->size > 0 || parallel->launches) {
+        json_object_set_new(submission, "gang", json_true());
+        json_object_set_new(submission, "spread", json_boolean(parallel->spreads));
+    }
+}
+
+static bool preload_rank_shim(struct gt_error *error)
+{
+    struct gt_path shim;
+    if (!gt_find_helper("shim/rank", RANK_SHIM, &shim, error)) {
+        return false;
+    }
+    if (strpbrk(shim.text, ": ")) {
+        gt_warn("the ranks share the job's devices and folder, because a library cannot be "
+                "preloaded from a path with a space or a colon: %s",
+                shim.text);
+        return true;
+    }
+    const char *others = getenv("LD_PRELOAD");
+    others = others ? others : "";
+    char *list = NULL;
+    if (!strstr(others, shim.text) &&
+        asprintf(&list, "%s%s%s", others, *others ? ":" : "", shim.text) >= 0) {
+        setenv("LD_PRELOAD", list, 1);
+        free(list);
+    }
+    return true;
+}
+
+static void set_or_unset(const char *variable, const char *value)
+{
+    if (value) {
+        setenv(variable, value, 1);
+    } else {
+        unsetenv(variable);
+    }
+}
+
+bool gt_parallel_prepare(const struct gt_parallel *parallel, const struct gt_run_options *options,
+                         struct gt_error *error)
+{
+    /* A `run` in each task of a step that the plugin manages still acts for its rank. */
+    if (parallel->id.size > 0 && !options->slurm_task) {
+        setenv(GT_ENV_LAUNCH, parallel->key.text, 1);
+    }
+    struct utsname host;
+    if (!parallel->launches || uname(&host) != 0) {
+        return true;
+    }
+    setenv(GT_ENV_RANK_HOST, host.nodename, 1);
+    set_or_unset(GT_ENV_SPREAD, parallel->spreads ? "1" : NULL);
+    set_or_unset(GT_ENV_RANK_FOLDERS, options->private_tmp ? getenv("TMPDIR") : NULL);
+    return preload_rank_shim(error);
+}

@@ -1,0 +1,23 @@
+/* `run` as a rank of a parallel job, or around the launcher of one. */
+#pragma once
+
+#include "os/launched.h"
+#include "runner/run.h"
+#include "json/json.h"
+
+struct gt_parallel {
+    struct gt_rank_id id; /* all zeros unless this job is a rank */
+    struct gt_launch_key key;
+    bool launches; /* its command starts ranks */
+    bool spreads;
+    bool narrowed; /* it was given a share of the devices that it did not ask for */
+};
+
+struct gt_parallel gt_parallel_find(const struct gt_run_options *options);
+
+/* Adds to a submission. */
+void gt_parallel_describe(const struct gt_parallel *parallel, json_t *submission);
+
+/* Sets up this process's environment for the command. Call it once TMPDIR is settled. */
+bool gt_parallel_prepare(const struct gt_parallel *parallel, const struct gt_run_options *options,
+                         struct gt_error *error);

@@ -1,0 +1,109 @@
+/*
+ * Preloaded under `gputurn run -- mpiexec`, where the launcher and not gputurn starts the ranks.
+ * Before a rank's main, it narrows the job's devices and temporary folder to that rank's share.
+ * It changes nothing but the environment, and exports nothing.
+ */
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "os/rank_id.h"
+#include "wire/environment.h"
+
+static unsigned count_entries(const char *list)
+{
+    unsigned count = 1;
+    for (; (list = strchr(list, ',')); list++) {
+        count++;
+    }
+    return count;
+}
+
+static void narrow_list(const char *variable, struct gt_portion portion)
+{
+    const char *start = getenv(variable);
+    for (unsigned i = 0; start && i < portion.first; i++) {
+        start += strcspn(start, ",") + 1;
+    }
+    const char *end = start;
+    for (unsigned i = 0; end && i < portion.count; i++) {
+        end += strcspn(end, ",") + 1;
+    }
+    char *kept = start ? strndup(start, (size_t)(end - start) - 1) : NULL;
+    if (kept) {
+        setenv(variable, kept, 1);
+    }
+    free(kept);
+}
+
+/* Whether the list for CUDA is the one that `run` made: the same devices, without their caps. */
+static bool cuda_list_is_ours(void)
+{
+    const char *devices = getenv(GT_ENV_DEVICES);
+    const char *cuda = getenv("CUDA_VISIBLE_DEVICES");
+    return devices && cuda && count_entries(devices) == count_entries(cuda) &&
+           strcspn(devices, "=") == strcspn(cuda, ",") &&
+           strncmp(devices, cuda, strcspn(cuda, ",")) == 0;
+}
+
+static void take_devices(const struct gt_rank_id *id)
+{
+    const char *devices = getenv(GT_ENV_DEVICES);
+    if (!devices || !getenv(GT_ENV_SPREAD)) {
+        return;
+    }
+    const struct gt_portion portion =
+        gt_portion_of(id->local, id->local_size, count_entries(devices));
+    if (cuda_list_is_ours()) {
+        narrow_list("CUDA_VISIBLE_DEVICES", portion);
+    }
+    narrow_list(GT_ENV_DEVICES, portion);
+}
+
+static void take_folder(const struct gt_rank_id *id)
+{
+    const char *shared = getenv(GT_ENV_RANK_FOLDERS);
+    char path[PATH_MAX];
+    if (shared && snprintf(path, sizeof path, "%s/rank-%u", shared, id->rank) < (int)sizeof path &&
+        (mkdir(path, 0700) == 0 || errno == EEXIST)) {
+        setenv("TMPDIR", path, 1);
+    }
+}
+
+/* Hydra hands its whole environment to the ranks on other nodes, where these would mislead. */
+static void leave_job(void)
+{
+    if (cuda_list_is_ours()) {
+        unsetenv("CUDA_VISIBLE_DEVICES");
+    }
+    if (getenv(GT_ENV_RANK_FOLDERS)) {
+        unsetenv("TMPDIR");
+    }
+    unsetenv(GT_ENV_DEVICES);
+    unsetenv(GT_ENV_SOCKET);
+    unsetenv(GT_ENV_TOKEN);
+    unsetenv(GT_ENV_JOB);
+}
+
+__attribute__((constructor)) static void settle_in(void)
+{
+    const int saved = errno;
+    const char *host = getenv(GT_ENV_RANK_HOST);
+    const struct gt_rank_id id = gt_rank_id_in(environ);
+    struct utsname here;
+    if (host && id.launcher > GT_LAUNCHER_SLURM && uname(&here) == 0) {
+        if (strcmp(host, here.nodename) == 0) {
+            take_devices(&id);
+            take_folder(&id);
+        } else {
+            leave_job();
+        }
+        unsetenv(GT_ENV_RANK_HOST); /* the rank's children inherit its share as it is */
+    }
+    errno = saved;
+}
