@@ -1,5 +1,6 @@
 #include "runner/run.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +34,10 @@ static const char help[] =
     "                   (the default), fail, or retry (fail once, then wait)\n"
     "  --stall DURATION say why, if the job makes no progress for this long\n"
     "  --on-stall MODE  then report (the default), or kill the whole job as well\n"
+    "  --private-tmp    give it, or each of its ranks, a TMPDIR that is removed afterwards\n"
+    "  --no-spread      let each rank see all of the job's devices, not its own share\n"
+    "  --spread         COMMAND starts mpiexec: spread those ranks over the devices\n"
+    "  --no-ranks       be a job of its own, even under srun or mpiexec\n"
     "  --no-repair      leave limits, descriptors, SIGCHLD and TMPDIR as they are\n"
     "  --quiet          print nothing but errors\n"
     "\n"
@@ -54,6 +59,11 @@ enum run_option {
     OPTION_ON_FULL,
     OPTION_STALL,
     OPTION_ON_STALL,
+    OPTION_PRIVATE_TMP,
+    OPTION_SPREAD,
+    OPTION_NO_SPREAD,
+    OPTION_NO_RANKS,
+    OPTION_SLURM_TASK,
     OPTION_NO_REPAIR,
     OPTION_QUIET,
 };
@@ -72,6 +82,11 @@ static const struct option known[] = {
     {"on-full", required_argument, NULL, OPTION_ON_FULL},
     {"stall", required_argument, NULL, OPTION_STALL},
     {"on-stall", required_argument, NULL, OPTION_ON_STALL},
+    {"private-tmp", no_argument, NULL, OPTION_PRIVATE_TMP},
+    {"spread", no_argument, NULL, OPTION_SPREAD},
+    {"no-spread", no_argument, NULL, OPTION_NO_SPREAD},
+    {"no-ranks", no_argument, NULL, OPTION_NO_RANKS},
+    {"slurm-task", required_argument, NULL, OPTION_SLURM_TASK},
     {"no-repair", no_argument, NULL, OPTION_NO_REPAIR},
     {"quiet", no_argument, NULL, OPTION_QUIET},
     {"help", no_argument, NULL, GT_OPTION_HELP},
@@ -108,6 +123,14 @@ static bool take_length(const char *text, gt_nanos *length, struct gt_error *err
 {
     return gt_parse_duration(text, length, error) &&
            (*length > 0 || gt_fail(error, "it must be more than 0, such as 60s"));
+}
+
+static bool take_pid(const char *text, pid_t *pid, struct gt_error *error)
+{
+    uint64_t number = 0;
+    const bool ok = gt_parse_count(text, INT_MAX, &number, error);
+    *pid = (pid_t)number;
+    return ok;
 }
 
 static bool take_option(enum run_option option, const char *text, struct gt_run_options *options,
@@ -147,6 +170,18 @@ static bool take_option(enum run_option option, const char *text, struct gt_run_
         options->kill_on_stall = strcasecmp(text, "kill") == 0;
         return options->kill_on_stall || strcasecmp(text, "report") == 0 ||
                gt_fail(error, "'%s' is not report or kill", text);
+    case OPTION_PRIVATE_TMP:
+        options->private_tmp = true;
+        break;
+    case OPTION_SPREAD:
+    case OPTION_NO_SPREAD:
+        options->spread = option == OPTION_SPREAD ? GT_SPREAD_ALWAYS : GT_SPREAD_NEVER;
+        break;
+    case OPTION_NO_RANKS:
+        options->no_ranks = true;
+        break;
+    case OPTION_SLURM_TASK:
+        return take_pid(text, &options->slurm_task, error);
     case OPTION_NO_REPAIR:
         options->no_repair = true;
         break;
@@ -198,6 +233,9 @@ static int parse_and_run(int argc, char *argv[])
         return GT_RUN_FAILED;
     }
     options.command = argv + optind;
+    if (options.slurm_task) {
+        return gt_run_beside_task(&options);
+    }
     gt_check_before_run(!options.no_repair, options.quiet, &options.repairs);
     return gt_run(&options);
 }

@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/table.h"
+#include "os/rank_list.h"
 #include "os/user.h"
 #include "json/json.h"
 
@@ -125,7 +126,16 @@ static void add_note(char *notes, size_t size, const char *before, const char *t
 static void describe_notes(const json_t *job, char *notes, size_t size)
 {
     const json_t *flags = json_object_get(job, "flags");
+    const json_t *ranks = json_object_get(job, "ranks");
+    struct gt_rank_list list = {0};
+    for (size_t i = 0; i < json_array_size(ranks); i++) {
+        gt_rank_list_add(&list, gt_json_count(json_array_get(ranks, i), "rank"));
+    }
     *notes = '\0';
+    if (list.count > 0 && gt_json_count(job, "world_size") > 1) {
+        gt_format(notes, size, "%s of %" PRIu64, gt_rank_list_text(&list, "rank").text,
+                  gt_json_count(job, "world_size"));
+    }
     if (gt_json_has(job, "waiting_for")) {
         add_note(notes, size, "waits for ", gt_json_string(job, "waiting_for", ""));
     }

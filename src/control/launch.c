@@ -115,7 +115,8 @@ static bool start_daemon(const struct gt_instance *instance, struct gt_error *er
 
 static bool may_start(const struct gt_instance *instance, struct gt_error *error)
 {
-    if (instance->kind == GT_INSTANCE_USER && getenv("SLURM_JOB_ID") && !getenv("GPUTURN_TOKEN")) {
+    if (instance->kind == GT_INSTANCE_USER && !instance->for_slurm && getenv("SLURM_JOB_ID") &&
+        (!getenv("GPUTURN_TOKEN") || getenv("SLURMD_NODENAME"))) {
         return gt_fail(error, "no daemon runs, and one started here would die with this Slurm job; "
                               "start 'gputurn daemon' outside Slurm, or set GPUTURN_DIR for one "
                               "that serves this job alone");

@@ -2,7 +2,7 @@ control = declare_dependency(
   dependencies: [os, wire, json],
   link_with: static_library(
     'control',
-    files('channel.c', 'launch.c', 'pids.c', 'request.c'),
+    files('channel.c', 'launch.c', 'pids.c', 'rank_status.c', 'request.c'),
     dependencies: [os, wire, json],
   ),
 )

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "control/rank_status.h"
 #include "os/process.h"
 
 static void add_pid(json_t *pids, pid_t pid)
@@ -15,6 +16,17 @@ static void add_pid(json_t *pids, pid_t pid)
     json_array_append_new(pids, json_integer(pid));
 }
 
+static void add_descendants(json_t *pids, const struct gt_process_list *all, pid_t root)
+{
+    struct gt_process_list tree = {0};
+    if (root > 0 && gt_process_descendants(all, root, &tree)) {
+        for (size_t i = 0; i < tree.count; i++) {
+            add_pid(pids, tree.items[i].pid);
+        }
+    }
+    gt_process_list_free(&tree);
+}
+
 /* Here and not in the daemon, where walking /proc would hold up every gate. */
 void gt_pids_add_trees(json_t *jobs)
 {
@@ -23,15 +35,21 @@ void gt_pids_add_trees(json_t *jobs)
         return;
     }
     for (size_t i = 0; i < json_array_size(jobs); i++) {
-        const json_t *job = json_array_get(jobs, i);
-        const pid_t supervisor = (pid_t)gt_json_count(job, "supervisor_pid");
-        struct gt_process_list tree = {0};
-        if (supervisor > 0 && gt_process_descendants(&all, supervisor, &tree)) {
-            for (size_t j = 0; j < tree.count; j++) {
-                add_pid(json_object_get(job, "pids"), tree.items[j].pid);
+        json_t *job = json_array_get(jobs, i);
+        json_t *pids = json_object_get(job, "pids");
+        const json_t *ranks = json_object_get(job, "ranks");
+        add_descendants(pids, &all, (pid_t)gt_json_count(job, "supervisor_pid"));
+        for (size_t r = 0; r < json_array_size(ranks); r++) {
+            /* A task of Slurm's is beside its supervisor, not under it. */
+            const json_t *rank = json_array_get(ranks, r);
+            const pid_t command = (pid_t)gt_json_count(rank, "pid");
+            if (command > 0) {
+                add_pid(pids, command);
             }
+            add_descendants(pids, &all, command);
+            add_descendants(pids, &all, (pid_t)gt_json_count(rank, "supervisor_pid"));
         }
-        gt_process_list_free(&tree);
+        gt_status_add_ranks(job);
     }
     gt_process_list_free(&all);
 }
@@ -69,7 +87,12 @@ void gt_pids_localise(json_t *reply)
         json_t *job = json_array_get(jobs, i);
         const json_t *work = json_object_get(job, "work");
         json_t *pids = json_array();
+        const json_t *ranks = json_object_get(job, "ranks");
         localise_member(job, "supervisor_pid", inner_pids);
+        for (size_t j = 0; j < json_array_size(ranks); j++) {
+            localise_member(json_array_get(ranks, j), "pid", inner_pids);
+            localise_member(json_array_get(ranks, j), "supervisor_pid", inner_pids);
+        }
         for (size_t j = 0; j < json_array_size(work); j++) {
             localise_member(json_array_get(work, j), "pid", inner_pids);
             if (gt_json_has(json_array_get(work, j), "pid")) {

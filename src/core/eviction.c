@@ -9,6 +9,8 @@
 
 /* Long enough for frees that are under way, and for other threads of the waiting processes. */
 #define STANDOFF_BEFORE_EVICTION (50 * GT_MILLISECOND)
+/* An idle rank most likely waits for the one of its job that waits for memory. */
+#define GANG_GRACE GT_SECOND
 #define EVICTION_PATIENCE (60 * GT_SECOND)
 
 enum cause {
@@ -27,7 +29,8 @@ struct need {
 static bool is_idle(struct gt_round *round, const struct gt_seat *seat)
 {
     const gt_nanos grace = round->policy->devices[seat->device].idle_grace;
-    return gt_round_reached(round, seat->active_at + grace);
+    const bool stuck = seat->job->gang && gt_job_request(seat->job);
+    return gt_round_reached(round, seat->active_at + (stuck ? GT_MIN(grace, GANG_GRACE) : grace));
 }
 
 /* Its process may be stuck on another device, so any of the job's requests counts. */

@@ -6,7 +6,7 @@ core = declare_dependency(
       'admission.c',
       'deadlock.c',
       'eviction.c',
-      'grants.c',
+      'gang.c', 'grants.c',
       'policy.c',
       'quota.c',
       'room.c',

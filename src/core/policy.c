@@ -180,6 +180,7 @@ gt_nanos gt_policy_decide(struct gt_policy *policy, gt_nanos now)
     for (gt_device_index device = 0; device < policy->device_count; device++) {
         gt_turns_decide(&round, device);
     }
+    gt_gangs_follow(&round);
     return round.next;
 }
 

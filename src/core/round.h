@@ -130,6 +130,10 @@ bool gt_quota_has_room(const struct gt_job *job, gt_bytes bytes);
 /* A job of the same user that will give memory back without needing this one to go on, or NULL. */
 struct gt_job *gt_quota_debtor(const struct gt_policy *policy, const struct gt_job *job);
 
+/* gang.c */
+bool gt_gang_is_held(const struct gt_round *round, const struct gt_seat *seat);
+void gt_gangs_follow(struct gt_round *round); /* once every device's turns are decided */
+
 /* room.c */
 enum gt_fit {
     GT_FIT_NO_ROOM,

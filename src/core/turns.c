@@ -219,7 +219,9 @@ void gt_turns_decide(struct gt_round *round, gt_device_index index)
         follow_hold(round, seat, choose_holder(round, seat, &company));
         seat->benched = needs_place(round, seat, &company) && ++places_taken > GT_PLACES;
         const bool paused = seat->job->paused && seat->evicting_since == GT_NEVER;
-        const uint32_t gate = (seat->holder || seat->benched || paused ? GT_GATE_HELD : 0) |
+        const bool follows = gt_gang_is_held(round, seat);
+        const uint32_t gate = (follows ? GT_GATE_HELD | GT_GATE_WATCHED : 0) |
+                              (seat->holder || seat->benched || paused ? GT_GATE_HELD : 0) |
                               (company.several_seats || seat->job->paused ? GT_GATE_WATCHED : 0) |
                               (is_below_highest(seat, &company) ? GT_GATE_TIGHT : 0) |
                               (must_spare_memory(device, seat) ? GT_GATE_NO_SLACK : 0);

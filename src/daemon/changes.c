@@ -7,6 +7,7 @@
 #include "daemon/decisions.h"
 #include "daemon/events.h"
 #include "daemon/job.h"
+#include "daemon/ranks.h"
 #include "daemon/task.h"
 
 struct change {
@@ -103,7 +104,14 @@ static bool cancel_job(struct change *change)
     job->cancelled = true;
     job->core.paused = !job->core.admitted; /* a running one may need the device to clean up */
     send_signal(change, &job->supervisor_watch, SIGCONT);
-    gt_peer_send_json(job->supervisor, json_pack("{ss}", "event", "cancel"));
+    for (unsigned i = 0; job->ranks && i < job->ranks->count; i++) {
+        const struct rank *rank = &job->ranks->items[i];
+        send_signal(change, &rank->supervisor_watch, SIGCONT);
+        if (!rank->supervisor && !rank->supervisor_watch.event) {
+            send_signal(change, &rank->command_watch, signal_number);
+        }
+    }
+    gt_job_send(job, json_pack("{ss}", "event", "cancel"));
     if (!job->supervisor && !job->supervisor_watch.event) {
         send_signal(change, &job->command_watch, signal_number);
         GT_LIST_EACH (struct process, process, &job->processes, job_link) {

@@ -9,6 +9,7 @@
 #include "daemon/needs.h"
 #include "daemon/past.h"
 #include "daemon/prober.h"
+#include "daemon/ranks.h"
 #include "daemon/status.h"
 #include "daemon/supervisor.h"
 #include "daemon/task.h"
@@ -44,7 +45,7 @@ static bool must_wait(struct peer *peer, const char *op, const json_t *message)
     const bool needs_devices =
         strcmp(op, "status") == 0 ||
         (is_new_job && !gt_json_flag(message, "running") && gt_plan_needs_devices(daemon, message));
-    return needs_devices && !gt_prober_is_current(daemon);
+    return (needs_devices && !gt_prober_is_current(daemon)) || gt_ranks_are_expected(peer, message);
 }
 
 static void carry_out(struct peer *peer, const char *op, const json_t *message)
@@ -95,6 +96,7 @@ void gt_control_handle(struct peer *peer, json_t *message)
         gt_peer_send_error(peer, &error);
         return;
     }
+    gt_ranks_note_arrival(peer, message);
     if (must_wait(peer, op, message)) {
         peer->parked = json_incref(message);
         if (strcmp(op, "reserve") != 0) {

@@ -19,6 +19,7 @@
 #include "daemon/prober.h"
 #include "daemon/process.h"
 #include "daemon/profiles.h"
+#include "daemon/ranks.h"
 #include "daemon/roster.h"
 #include "daemon/settings.h"
 #include "daemon/socket.h"
@@ -106,7 +107,7 @@ static void let_go(struct daemon *daemon)
 {
     gt_event_daemon(daemon, "daemon-stopped", NULL);
     GT_LIST_EACH (struct gt_job, core, &daemon->policy.jobs, link) {
-        gt_peer_send_json(job_of(core)->supervisor, json_pack("{ss}", "event", "stopping"));
+        gt_job_send(job_of(core), json_pack("{ss}", "event", "stopping"));
         gt_job_store(job_of(core));
     }
     GT_LIST_EACH (struct process, process, &daemon->processes, link) {

@@ -9,6 +9,7 @@
 #include "daemon/job.h"
 #include "daemon/peer.h"
 #include "daemon/prober.h"
+#include "daemon/ranks.h"
 #include "daemon/roster.h"
 #include "daemon/seat.h"
 #include "daemon/task.h"
@@ -57,7 +58,7 @@ void gt_announce(struct job *job)
     } else {
         json_object_set_new(message, "text", gt_json_text(gt_explain_job(job).text));
     }
-    gt_peer_send_json(job->supervisor, message);
+    gt_ranks_announce(job, message);
 }
 
 static void admit(struct job *job)

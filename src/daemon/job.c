@@ -14,6 +14,7 @@
 #include "daemon/events.h"
 #include "daemon/peer.h"
 #include "daemon/profiles.h"
+#include "daemon/ranks.h"
 #include "daemon/roster.h"
 #include "daemon/seat.h"
 #include "daemon/users.h"
@@ -55,7 +56,8 @@ struct job *gt_job_with_token(const struct daemon *daemon, const struct user *us
                               const char *token)
 {
     GT_LIST_EACH (struct gt_job, core, &daemon->policy.jobs, link) {
-        if (job_of(core)->user == user && strcmp(job_of(core)->token, token) == 0) {
+        if (job_of(core)->user == user &&
+            (strcmp(job_of(core)->token, token) == 0 || gt_rank_with_token(job_of(core), token))) {
             return job_of(core);
         }
     }
@@ -200,6 +202,9 @@ void gt_job_take_as_running(struct job *job)
         json_decref(job->caps); /* it was never placed */
         job->caps = NULL;
         gt_event_note(job, "unarbitrated", "it started while the daemon did not answer");
+        if (job->ranks) {
+            gt_announce(job); /* the others must not wait while one of them runs */
+        }
     }
     if (!gt_json_has(job->record, "started")) {
         json_object_set_new(job->record, "started", gt_json_seconds(gt_wall_time()));
@@ -288,7 +293,7 @@ static void log_end(const struct job *job)
 void gt_job_end_if_over(struct job *job)
 {
     if (job->supervisor || job->supervisor_watch.event || job->command_watch.event ||
-        !gt_list_empty(&job->processes)) {
+        !gt_list_empty(&job->processes) || gt_ranks_remain(job)) {
         return;
     }
     gt_deadline_end(job);
@@ -320,6 +325,7 @@ void gt_job_free(struct job *job)
         event_free(job->task_lease);
     }
     gt_deadline_free(job);
+    gt_ranks_detach(job);
     job->user->jobs--;
     gt_user_forget_if_idle(job->user);
     json_decref(job->record);

@@ -23,6 +23,8 @@ daemon = declare_dependency(
       'prober.c',
       'process.c',
       'profiles.c',
+      'rank_plan.c',
+      'ranks.c',
       'roster.c',
       'seat.c',
       'settings.c',

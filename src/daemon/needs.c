@@ -8,6 +8,7 @@
 #include "daemon/peer.h"
 #include "daemon/prober.h"
 #include "daemon/profiles.h"
+#include "daemon/ranks.h"
 #include "daemon/task.h"
 #include "daemon/visibility.h"
 
@@ -60,7 +61,7 @@ static bool asks_for_placement(const struct daemon *daemon, const json_t *submis
 bool gt_plan_needs_devices(const struct daemon *daemon, const json_t *submission)
 {
     return asks_for_placement(daemon, submission) || gt_json_has(submission, "shards") ||
-           profile_of(daemon, submission).peak > 0;
+           gt_json_flag(submission, "spread") || profile_of(daemon, submission).peak > 0;
 }
 
 /* A processor counts as a device only when it is named, or there is nothing else. */
@@ -156,7 +157,8 @@ static bool plan_devices(const struct daemon *daemon, const json_t *submission,
     if (!gt_visibility_read(daemon, submission, parent, &visibility, error)) {
         return false;
     }
-    needs->allowed = visibility.devices & gt_devices_proven(daemon);
+    needs->allowed = visibility.devices & gt_devices_proven(daemon) &
+                     gt_ranks_devices_of(parent, gt_json_string(submission, "parent", ""));
     needs->learned = plan->declared == 0;
     needs->gpu_memory = needs->learned ? profile.peak : plan->declared;
     if (asks_for_placement(daemon, submission)) {
@@ -217,19 +219,23 @@ static bool fits_user(const struct daemon *daemon, uid_t user, const struct gt_n
                    gt_size_text(total).text, gt_size_text(most).text);
 }
 
+bool gt_plan_fits(const struct daemon *daemon, uid_t user, const struct gt_needs *needs,
+                  struct gt_error *error)
+{
+    return fits_host(&daemon->policy, needs, error) &&
+           fits_devices(&daemon->policy, needs, error) && fits_user(daemon, user, needs, error);
+}
+
 void gt_plan_recheck(struct job *job)
 {
-    const struct gt_policy *policy = &job->daemon->policy;
-    const struct gt_needs *needs = &job->core.needs;
     struct gt_error error;
     if (!job->core.admitted &&
-        !(fits_host(policy, needs, &error) && fits_devices(policy, needs, &error) &&
-          fits_user(job->daemon, job->user->id, needs, &error))) {
+        !gt_plan_fits(job->daemon, job->user->id, &job->core.needs, &error)) {
         gt_fail_within(&error, "with the new configuration this job can never start");
         if (job->core.task.is_task) {
             gt_task_refuse(job, error.text);
         } else {
-            gt_peer_send_error(job->supervisor, &error);
+            gt_job_send(job, json_pack("{so}", "error", gt_json_text(error.text)));
         }
     }
 }
@@ -280,6 +286,7 @@ void gt_plan_apply(struct job *job, const json_t *message, const struct gt_plan 
     gt_copy(command, sizeof command, gt_json_string(message, "command", ""));
     job->submitted = true;
     job->core.needs = plan->needs;
+    job->core.gang = gt_json_flag(message, "gang");
     job->caps = plan->caps;
     gt_job_set_name(job, gt_json_string(message, "name", "unknown"));
     gt_job_set_priority(job, plan->priority);

@@ -14,6 +14,10 @@ struct gt_plan {
 /* Whether planning this submission needs the list of devices. */
 bool gt_plan_needs_devices(const struct daemon *daemon, const json_t *submission);
 
+/* Whether the machine, and the user's quota, could ever meet these needs. */
+bool gt_plan_fits(const struct daemon *daemon, uid_t user, const struct gt_needs *needs,
+                  struct gt_error *error);
+
 /* Refuses a queued job that a smaller machine, as configured since, could never start. */
 void gt_plan_recheck(struct job *job);
 

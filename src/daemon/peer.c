@@ -12,6 +12,7 @@
 #include "daemon/job.h"
 #include "daemon/past.h"
 #include "daemon/process.h"
+#include "daemon/ranks.h"
 #include "daemon/task.h"
 #include "daemon/users.h"
 #include "os/clock.h"
@@ -123,6 +124,7 @@ static void close_peer(struct peer *peer)
     }
     if (peer->supervised) {
         peer->supervised->supervisor = NULL;
+        gt_ranks_lose(peer);
         gt_job_end_if_over(peer->supervised);
     }
     if (peer->task) {

@@ -10,6 +10,7 @@
 #include "daemon/decisions.h"
 #include "daemon/job.h"
 #include "daemon/peer.h"
+#include "daemon/ranks.h"
 #include "daemon/seat.h"
 #include "daemon/users.h"
 #include "os/process.h"
@@ -144,7 +145,7 @@ static void tell_supervisor(const struct process *process)
     const struct job *job = process->job;
     const pid_t pid =
         job->supervisor_watch.inner_pid ? process->watch.inner_pid : process->watch.pid;
-    gt_peer_send_json(job->supervisor, json_pack("{sssi}", "event", "joined", "pid", pid));
+    gt_job_send(job, json_pack("{sssi}", "event", "joined", "pid", pid));
 }
 
 static void join(struct peer *peer, struct gt_join *frame)

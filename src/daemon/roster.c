@@ -11,6 +11,7 @@
 #include "daemon/devices.h"
 #include "daemon/job.h"
 #include "daemon/process.h"
+#include "daemon/ranks.h"
 #include "daemon/seat.h"
 #include "daemon/task.h"
 #include "daemon/users.h"
@@ -107,6 +108,7 @@ void gt_roster_save(struct job *job)
                                      job->most_priority, "overruled", job->overruled, "task",
                                      core->task.is_task, "asked", (json_int_t)core->task.asked,
                                      "drawn", (json_int_t)core->task.drawn));
+    gt_ranks_save(job, content);
     save(path_of_job(job).text, content);
 }
 
@@ -240,7 +242,9 @@ static struct job *restore_job(struct daemon *daemon, const json_t *saved)
     if (job->core.task.is_task) {
         gt_task_await_worker(job);
     }
-    if (strcmp(gt_json_string(saved, "boot", ""), boot_id()) == 0) {
+    const bool same_boot = strcmp(gt_json_string(saved, "boot", ""), boot_id()) == 0;
+    gt_ranks_restore(job, saved, same_boot);
+    if (same_boot) {
         const json_t *supervisor = json_object_get(saved, "supervisor");
         const json_t *command = json_object_get(saved, "command");
         const json_t *seats = json_object_get(saved, "seats");

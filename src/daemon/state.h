@@ -67,6 +67,7 @@ struct job {
     json_t *unmanaged;
     bool submitted; /* otherwise only one of its processes has been heard from */
     bool cancelled;
+    struct ranks *ranks; /* NULL unless it is those of a launch; see ranks.h */
 
     /* It lasts as long as any of these. */
     struct peer *supervisor;

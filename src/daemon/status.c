@@ -8,6 +8,7 @@
 #include "daemon/explain.h"
 #include "daemon/job.h"
 #include "daemon/prober.h"
+#include "daemon/ranks.h"
 #include "daemon/seat.h"
 #include "daemon/settings.h"
 
@@ -126,6 +127,9 @@ static void add_inner_pids(json_t *list, const struct job *job)
     GT_LIST_EACH (struct process, process, &job->processes, job_link) {
         add_inner_pid(list, &process->watch);
     }
+    for (unsigned i = 0; job->ranks && i < job->ranks->count; i++) {
+        add_inner_pid(list, &job->ranks->items[i].supervisor_watch);
+    }
 }
 
 static json_t *describe_pids(const struct job *job)
@@ -200,6 +204,7 @@ static json_t *describe_job(struct job *job, const struct peer *viewer)
         gt_json_seconds(job->held_time), "user", (json_int_t)job->user->id, "deadline",
         gt_deadline_describe(job), "private", is_private);
     add_usage(description, job);
+    gt_ranks_describe(job, description);
     return description;
 }
 

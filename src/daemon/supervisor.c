@@ -11,13 +11,17 @@
 #include "daemon/job.h"
 #include "daemon/needs.h"
 #include "daemon/peer.h"
+#include "daemon/ranks.h"
 #include "daemon/settings.h"
 #include "daemon/users.h"
 
 #define MOST_UNMANAGED 64 /* processes that `status` lists for one job */
 
-static void adopt_supervisor(struct job *job, struct peer *peer)
+static void adopt_supervisor(struct job *job, struct peer *peer, const json_t *message)
 {
+    if (gt_ranks_adopt(job, peer, message)) {
+        return;
+    }
     if (job->supervisor) {
         job->supervisor->supervised = NULL;
         gt_peer_doom(job->supervisor);
@@ -27,9 +31,9 @@ static void adopt_supervisor(struct job *job, struct peer *peer)
     gt_job_watch_supervisor(job, peer->credentials.pid, 0);
 }
 
-static void welcome_back(struct job *job, struct peer *peer)
+static void welcome_back(struct job *job, struct peer *peer, const json_t *message)
 {
-    adopt_supervisor(job, peer);
+    adopt_supervisor(job, peer, message);
     gt_plan_recheck(job);
     if (job->cancelled) {
         gt_peer_send_json(peer, json_pack("{ss}", "event", "cancel"));
@@ -40,9 +44,9 @@ static void welcome_back(struct job *job, struct peer *peer)
 
 /* Asking for too high a priority is refused. One that comes from a class is only lowered. */
 static bool plan_for(const struct peer *peer, const json_t *message, const struct job *parent,
-                     struct gt_plan *plan, struct gt_error *error)
+                     struct gt_plan *plan, struct ranks **ranks, struct gt_error *error)
 {
-    return gt_plan_job(peer->daemon, message, parent, plan, error) &&
+    return gt_ranks_plan(peer, message, parent, plan, ranks, error) &&
            (!gt_json_has(message, "priority") || gt_access_may_use(peer, plan->priority, error));
 }
 
@@ -80,8 +84,9 @@ void gt_supervisor_submit(struct peer *peer, const json_t *message)
         return;
     }
     struct job *job = gt_job_with_token(daemon, peer->user, token);
+    job = job ? job : gt_ranks_find_job(peer, message);
     if (job && job->submitted) {
-        welcome_back(job, peer);
+        welcome_back(job, peer, message);
         return;
     }
     struct job *parent =
@@ -93,11 +98,14 @@ void gt_supervisor_submit(struct peer *peer, const json_t *message)
         gt_peer_send_error(peer, &error);
         return;
     }
-    if (!plan_for(peer, message, parent, &plan, &error)) {
+    struct ranks *ranks = NULL;
+    if (!plan_for(peer, message, parent, &plan, &ranks, &error)) {
         json_decref(plan.caps);
         if (!runs) {
             gt_fail_within(&error, "this job can never start");
             gt_peer_send_error(peer, &error);
+            gt_ranks_gather(peer, message, NULL, &error);
+            gt_ranks_free(ranks);
             return;
         }
         plan = (struct gt_plan){.priority = plan.priority};
@@ -105,7 +113,9 @@ void gt_supervisor_submit(struct peer *peer, const json_t *message)
     job = job ? job : gt_job_new(daemon, peer->user, token, 0);
     job->core.parent = parent && parent->core.id < job->core.id ? &parent->core : NULL;
     job->core.admitted = false;
-    adopt_supervisor(job, peer);
+    gt_ranks_attach(job, ranks);
+    adopt_supervisor(job, peer, message);
+    gt_ranks_gather(peer, message, job, NULL);
     gt_settings_tell(job);
     gt_plan_apply(job, message, &plan);
     limit_priority(job, peer);
@@ -132,7 +142,7 @@ static void on_started(struct peer *peer, const json_t *message)
     struct job *job = peer->supervised;
     gt_job_take_as_running(job);
     const pid_t pid = (pid_t)gt_json_count(message, "pid");
-    if (is_peers_to_name(peer, message, pid)) {
+    if (is_peers_to_name(peer, message, pid) && !gt_ranks_started(peer, pid)) {
         gt_job_watch_command(job, pid, 0);
     }
     gt_job_store(job);
@@ -142,6 +152,9 @@ static void on_exited(struct peer *peer, const json_t *message)
 {
     static const char *const counts[] = {"exit_status", "signal", "peak_ram"};
     struct job *job = peer->supervised;
+    if (gt_ranks_exited(peer, message)) {
+        return;
+    }
     for (size_t i = 0; i < GT_COUNT(counts); i++) {
         if (gt_json_has(message, counts[i])) {
             json_object_set_new(job->record, counts[i],

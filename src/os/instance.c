@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "os/file.h"
+#include "os/slurm_instance.h"
 
 #define SYSTEM_RUN_FOLDER "/run/gputurn"
 #define SYSTEM_STATE_FOLDER "/var/lib/gputurn"
@@ -57,6 +58,7 @@ static bool find_user_instance(struct gt_instance *instance, struct gt_error *er
     }
     gt_append(instance->folder.text, sizeof instance->folder.text, "/%s", host.nodename);
     gt_append(instance->config.text, sizeof instance->config.text, "/" CONFIG_NAME);
+    instance->for_slurm = gt_slurm_folder(&instance->folder);
     return true;
 }
 
@@ -79,6 +81,7 @@ bool gt_instance_find(struct gt_instance *instance, struct gt_error *error)
 {
     const char *private = getenv("GPUTURN_DIR");
     char *folder = instance->folder.text;
+    instance->for_slurm = false;
     if (private && *private) {
         instance->kind = GT_INSTANCE_PRIVATE;
         *folder = '\0';

@@ -11,6 +11,7 @@ enum gt_instance_kind {
 
 struct gt_instance {
     enum gt_instance_kind kind;
+    bool for_slurm; /* a user's, for jobs on a node where their own daemon does not run */
     struct gt_path folder;
     struct gt_path socket;
     struct gt_path config;

@@ -8,3 +8,10 @@
 #define GT_ENV_ON_FULL "GPUTURN_ON_FULL" /* wait, retry or fail */
 #define GT_ENV_PRIORITY_HINTS "GPUTURN_PRIORITY_HINTS" /* the user's: 1 lists the extension */
 #define GT_ENV_WAIT "GPUTURN_WAIT" /* the longest wait for memory, in microseconds */
+
+#define GT_ENV_LAUNCH "GPUTURN_LAUNCH" /* the launch that the job is a rank of */
+
+/* For the ranks of a launcher that runs inside the job. */
+#define GT_ENV_RANK_HOST "GPUTURN_RANK_HOST"       /* the job's; unset once a rank has its share */
+#define GT_ENV_SPREAD "GPUTURN_SPREAD"             /* if set, each takes a share of the devices */
+#define GT_ENV_RANK_FOLDERS "GPUTURN_RANK_FOLDERS" /* where each makes its temporary folder */

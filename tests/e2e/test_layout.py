@@ -27,6 +27,7 @@ MAY_INCLUDE = {
     "inspect": "base os json",
     "doctor": "base os device json inspect",
     "runner": "base os wire device json config control inspect doctor",
+    "slurm": "base wire",
     "cli": "base os json history control daemon inspect doctor runner",
 }
 

@@ -1,3 +1,4 @@
 subdir('opencl')
 subdir('stuck')
 subdir('cuda')
+subdir('mpi')
