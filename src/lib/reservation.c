@@ -26,8 +26,6 @@
 /* For the successor of a daemon that was gone before the task asked. */
 #define RESTART (500 * GT_MILLISECOND)
 #define RETRY (50 * GT_MILLISECOND)
-/* A successor hears from those that hold reservations before those that wait for one. */
-#define HOLDERS_FIRST (5 * RETRY)
 #define LONGEST_TIMEOUT_MS (INT64_MAX / 2 / GT_MILLISECOND)
 
 struct gputurn_reservation {
@@ -143,9 +141,6 @@ static bool ask(struct gputurn_reservation *reservation, bool follows_loss, gt_n
             return false;
         }
         pause_for(RETRY);
-    }
-    if (follows_loss) {
-        pause_for(HOLDERS_FIRST);
     }
     gt_errand_ask(&reservation->errand, &reservation->request);
     return true;

@@ -1,0 +1,348 @@
+"""Priority inside one process. These count commands; bench/figures/threads.py times them."""
+
+import os
+import signal
+
+import pytest
+
+from harness import GPUTURN, wait_until
+from opencl import CREW, LEGAL, LIBRARY, Puppet, late_callbacks, pocl
+from test_opencl_legal import SOME_CASES, native_output, setting
+
+LOW, NORMAL, HIGH, URGENT = 1, 2, 3, 4
+# What a held queue may still complete: a window of 1 ms kernels, with room for a slow machine.
+FEW = 30
+BACKLOG = 3000
+
+
+def crew_in(gputurn, *options, env=None):
+    command = (GPUTURN, "run", "--name", "crew", *options, "--", CREW)
+    return Puppet(gputurn.spawn(*command, env={**pocl(), **(env or {})}))
+
+
+def native_crew(gputurn):
+    return Puppet(gputurn.spawn(CREW, env=pocl()))
+
+
+def configure(gputurn, text):
+    (gputurn.dir / "gputurn.conf").write_text(text)
+
+
+def bulk_during_request(crew, thread="prover", queue="fast"):
+    """How many kernels of the queue `bulk` complete during a request of 100 others."""
+    before = crew(f"{thread} kernels {queue} block_proof 1 2")
+    crew(f"{thread} kernels {queue} block_proof 200 2")
+    crew(f"{thread} wait {queue}:{before}")
+    began = crew("sealer done bulk")
+    crew(f"{thread} wait {queue}:{before + 100}")
+    done = crew("sealer done bulk") - began
+    crew(f"{thread} finish {queue}")
+    return done
+
+
+def two_queues(crew, bulk="", fast=""):
+    crew(f"sealer queue bulk {bulk}")
+    crew(f"prover queue fast {fast}")
+    crew("sealer-2 busy bulk bulk_proof 1 500")
+
+
+def outranks(crew, **who):
+    return bulk_during_request(crew, **who) <= FEW
+
+
+@pytest.mark.parametrize("managed", [False, True])
+def test_queues_that_rank_the_same_share_the_device(gputurn, managed):
+    crew = crew_in(gputurn) if managed else native_crew(gputurn)
+    two_queues(crew)
+    assert not outranks(crew)
+
+
+@pytest.mark.parametrize("driver", [dict, late_callbacks])
+@pytest.mark.parametrize("bulk, fast", [("low", ""), ("medium", "high"), ("low unordered", "")])
+def test_hints_order_the_queues_of_a_process(gputurn, bulk, fast, driver):
+    crew = crew_in(gputurn, env=driver())
+    two_queues(crew, bulk, fast)
+    assert outranks(crew)
+    goal = crew("sealer done bulk") + 100
+    wait_until(lambda: crew("sealer done bulk") >= goal, "the bulk queue to use the gap")
+
+
+def test_hints_are_accepted_where_the_driver_refuses_them_and_listed_on_request(gputurn):
+    assert native_crew(gputurn)("main queue q high") != 0
+    assert crew_in(gputurn)("main queue q high") == 0
+    for value, times in ("", 0), ("1", 2):
+        env = {**pocl(), "GPUTURN_PRIORITY_HINTS": value}
+        lines = gputurn("run", "clinfo", "--raw", env=env).stdout.splitlines()
+        listed = [line for line in lines if "CL_DEVICE_EXTENSIONS" in line]
+        assert len(listed) == 2 and "".join(listed).count(" cl_khr_priority_hints") == times
+
+
+def test_a_hint_does_not_outrank_another_job(gputurn):
+    other = Puppet.managed(gputurn)
+    other("busy 1 500")
+    crew = crew_in(gputurn)
+    crew("prover queue fast high")
+    crew("prover kernels fast block_proof 1 1")
+    crew("prover finish fast")
+    before = other("laps")
+    crew("prover kernels fast block_proof 100 5")
+    crew("prover finish fast")
+    assert other("laps") - before > FEW
+
+
+@pytest.mark.parametrize("library_first", [True, False])
+def test_scopes_nest_whenever_the_library_was_loaded(gputurn, library_first):
+    crew = crew_in(gputurn)
+    if library_first:
+        crew(f"prover load {LIBRARY}")
+        crew(f"prover begin {HIGH}")
+    two_queues(crew)
+    if not library_first:
+        crew(f"prover load {LIBRARY}")
+        crew(f"prover begin {HIGH}")
+    assert outranks(crew)
+    crew(f"prover begin {NORMAL}")
+    assert not outranks(crew)
+    crew("prover end")
+    crew("prover begin 0 inherits")
+    assert outranks(crew)
+    crew("prover end")
+    crew("prover end")
+    assert not outranks(crew)
+
+
+def test_the_log_and_status_name_threads_kernels_and_labels(gputurn):
+    crew = crew_in(gputurn)
+    crew(f"prover load {LIBRARY}")
+    crew(f"prover begin {URGENT} block-7")
+    crew(f"sealer-2 begin {LOW} sector-12")
+    two_queues(crew)
+    wait_until(lambda: "bulk_proof [sector-12]" in gputurn("status").stdout, "the label")
+    assert outranks(crew)
+
+    def longest(kind):
+        events = [each for each in gputurn.json("log")["events"] if each["kind"] == kind]
+        return max(events, key=lambda each: each["length"], default=None)
+
+    wait_until(lambda: longest("held") and longest("held")["length"] > 0.1, "the wait's line")
+    low, high = ("sealer-2", "bulk_proof [sector-12]"), ("prover", "block_proof [block-7]")
+    for kind, waiter, holder in ("held", low, high), ("drain", high, low):
+        event = longest(kind)
+        assert (event["thread_name"], event["kernel"]) == waiter
+        assert (event["holder_thread_name"], event["holder_kernel"]) == holder
+        assert event["pid"] == event["holder_pid"] == crew("prover pid")
+    assert "'sealer-2', bulk_proof [sector-12]) waited" in gputurn("log").stdout
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "thread = PROV*\npriority = urgent",
+        "thread = sealer*\npriority = low",
+        "kernel = block_*\npriority = high",
+        "class = min*\nthread = sealer-?\nkernel = bulk_proof\npriority = low",
+    ],
+)
+def test_rules_rank_an_unmodified_program(gputurn, rule):
+    configure(gputurn, f"[rule one]\n{rule}\n")
+    crew = crew_in(gputurn, "--class", "miner")
+    two_queues(crew)
+    assert outranks(crew)
+
+
+def test_the_first_rule_that_matches_in_full_applies(gputurn):
+    configure(
+        gputurn,
+        "[rule other-class]\nclass = other\nthread = prover\npriority = urgent\n"
+        "[rule other-kernel]\nthread = prover\nkernel = stir\npriority = urgent\n"
+        "[rule first]\nthread = prover\npriority = normal\n"
+        "[rule too-late]\nthread = prover\npriority = urgent\n",
+    )
+    crew = crew_in(gputurn)
+    two_queues(crew)
+    assert not outranks(crew)
+
+
+def test_rules_follow_a_renamed_thread_and_a_reload(gputurn):
+    configure(gputurn, "[rule r]\nthread = renamed\npriority = high\n")
+    crew = crew_in(gputurn)
+    two_queues(crew)
+    assert not outranks(crew)
+    crew("prover rename renamed")
+    assert outranks(crew)
+    configure(gputurn, "")
+    os.kill(gputurn.daemon_pid(), signal.SIGHUP)
+    wait_until(lambda: "reloaded" in gputurn("log").stdout, "the reload")
+    assert not outranks(crew)
+
+
+def test_reading_back_a_low_kernels_result_does_not_raise_it(gputurn):
+    configure(gputurn, "[rule r]\nkernel = bulk_proof\npriority = low\n")
+    crew = crew_in(gputurn)
+    crew("sealer queue bulk")
+    crew("prover queue fast")
+    crew("prover kernels fast block_proof 300 2")
+    crew("sealer kernels bulk bulk_proof 5 1")
+    crew("sealer read bulk")
+    assert crew("prover done fast") == 300
+
+
+def test_ranks_hold_without_a_daemon(gputurn):
+    crew = crew_in(gputurn)
+    two_queues(crew, "low")
+    daemon = gputurn.daemon_pid()
+    os.kill(daemon, signal.SIGSTOP)
+    assert outranks(crew)
+    os.kill(daemon, signal.SIGKILL)
+    assert outranks(crew)
+
+
+def test_an_urgent_thread_of_a_low_job_outranks_other_jobs_from_its_first_launch(gputurn):
+    configure(gputurn, "[rule r]\nthread = prover\npriority = urgent\n")
+    other = Puppet.managed(gputurn, "--priority", "high", "--name", "other")
+    other("busy 1 5000")
+    wait_until(lambda: other("laps") > 0, "the other job to get going")
+    crew = crew_in(gputurn, "--priority", "low")
+    crew("prover queue fast")
+    crew("prover kernels fast block_proof 200 2")
+    crew("prover wait fast:10")
+    crew("sealer queue bulk")
+    crew(f"sealer kernels bulk bulk_proof {BACKLOG} 1")
+    last = crew("prover kernels fast block_proof 200 2")
+    before = other("laps")
+    crew(f"prover wait fast:{last - 50}")
+    assert other("laps") - before <= FEW
+    crew("prover finish fast")
+    gputurn.await_job("crew", state="held")
+    wait_until(lambda: other("laps") > before + 300, "the other job to go on")
+    assert crew("sealer done bulk") <= FEW
+
+
+def starved(gputurn, *bulk_options, env=None, options=()):
+    """A low backlog in `bulk`, held by endless normal work in `middle`, and an urgent thread."""
+    crew = crew_in(gputurn, *options, env=env)
+    crew(f"prover load {LIBRARY}")
+    crew(f"prover begin {URGENT}")
+    crew(f"sealer begin {LOW}")
+    crew("main queue middle " + " ".join(word for word in bulk_options if word == "second"))
+    crew("sealer queue bulk " + " ".join(bulk_options))
+    crew("prover queue fast")
+    crew("feeder busy middle stir 2 2000")
+    wait_until(lambda: crew("main done middle") > 10, "the normal work to get going")
+    crew("sealer kernels bulk bulk_proof 600 1")
+    return crew
+
+
+def await_done(crew, queue, count):
+    """Polls, since a thread that waited would lend its own priority."""
+    wait_until(lambda: crew(f"main done {queue}") >= count, f"{queue} to complete", patience=25)
+
+
+def assert_only_lent(crew, needed):
+    goal = crew("main done middle") + 100
+    wait_until(lambda: crew("main done middle") >= goal, "the normal work to go on")
+    assert needed <= crew("main done bulk bulk_proof") <= needed + FEW
+
+
+def test_without_a_loan_low_work_is_starved(gputurn):
+    assert_only_lent(starved(gputurn), 0)
+
+
+def test_an_urgent_command_lends_to_what_is_before_it_in_its_queue(gputurn):
+    crew = starved(gputurn)
+    crew("prover kernels bulk block_proof 1 1")
+    crew("sealer kernels bulk bulk_proof 600 1")
+    await_done(crew, "bulk block_proof", 1)
+    assert_only_lent(crew, 600)
+
+
+@pytest.mark.parametrize("driver", [dict, late_callbacks])
+@pytest.mark.parametrize("order", ["ordered", "unordered"])
+def test_an_urgent_command_lends_through_an_event_and_no_further(gputurn, order, driver):
+    crew = starved(gputurn, order, env=driver())
+    crew("prover kernels fast block_proof 1 1 bulk:100")
+    await_done(crew, "fast", 1)
+    assert_only_lent(crew, 100)
+
+
+@pytest.mark.parametrize("link", ["kernels between stir 1 1", "marker between"])
+def test_a_loan_passes_along_a_chain_of_queues(gputurn, link):
+    crew = starved(gputurn)
+    crew("sealer queue between")
+    crew(f"sealer {link} bulk:100")
+    crew("sealer kernels between stir 1 1 bulk:500")
+    crew("prover kernels fast block_proof 1 1 between:1")
+    await_done(crew, "fast", 1)
+    assert_only_lent(crew, 100)
+
+
+def test_a_loan_reaches_another_device(gputurn):
+    crew = starved(gputurn, "second", env=pocl(devices=2), options=("--gpus", "2"))
+    crew("prover kernels fast block_proof 1 1 bulk:100")
+    await_done(crew, "fast", 1)
+    assert_only_lent(crew, 100)
+
+
+@pytest.mark.parametrize(
+    "call, needed", [("wait bulk:100", 100), ("finish bulk", 600), ("read bulk", 600)]
+)
+def test_an_urgent_thread_that_blocks_lends_to_what_it_waits_for(gputurn, call, needed):
+    crew = starved(gputurn)
+    crew.send(f"prover {call}")
+    crew.receive(patience=25)
+    crew("sealer kernels bulk bulk_proof 100 1")
+    assert_only_lent(crew, needed)
+
+
+def test_a_loan_reaches_a_queue_that_has_been_released(gputurn):
+    crew = starved(gputurn)
+    crew("sealer release bulk")
+    crew("prover kernels fast block_proof 1 1 bulk:100")
+    await_done(crew, "fast", 1)
+    assert_only_lent(crew, 100)
+
+
+def test_in_an_unordered_queue_urgent_work_passes_unless_there_is_a_barrier(gputurn):
+    crew = starved(gputurn, "unordered")
+    crew("prover kernels bulk block_proof 3 1")
+    await_done(crew, "bulk block_proof", 3)
+    assert_only_lent(crew, 0)
+    crew("sealer barrier bulk")
+    crew("prover kernels bulk block_proof 1 1")
+    await_done(crew, "bulk block_proof", 4)
+    assert_only_lent(crew, 600)
+
+
+def test_urgent_work_that_waits_for_the_program_holds_nobody(gputurn):
+    crew = crew_in(gputurn)
+    crew("sealer queue bulk low")
+    crew("prover queue fast high")
+    crew("prover event")
+    crew("prover kernels fast block_proof 5 1 user")
+    crew("sealer kernels bulk bulk_proof 100 1")
+    await_done(crew, "bulk", 100)
+    crew("sealer set")
+    await_done(crew, "fast", 5)
+
+
+def test_ranked_queues_give_the_native_results(gputurn):
+    def results(crew, low, high):
+        crew(f"sealer queue bulk {low}")
+        crew(f"prover queue fast {high}")
+        for lap in range(1, 6):
+            crew("sealer kernels bulk bulk_proof 20 0.5" + (f" fast:{lap - 1}" if lap > 1 else ""))
+            crew(f"prover kernels fast block_proof 3 0.5 bulk:{lap * 15}")
+        return crew("prover read bulk"), crew("sealer read fast")
+
+    assert results(crew_in(gputurn), "low", "high") == results(native_crew(gputurn), "", "")
+
+
+@pytest.mark.parametrize("case", SOME_CASES)
+def test_legal_programs_stay_legal_when_their_kernels_rank_differently(gputurn, case):
+    configure(
+        gputurn,
+        "[rule a]\nkernel = stir\npriority = low\n[rule b]\nkernel = *\npriority = urgent\n",
+    )
+    env, options = setting(case)
+    result = gputurn("run", *options, "--", LEGAL, case, env=env, patience=25)
+    assert (result.stderr, result.stdout) == ("", native_output(case))

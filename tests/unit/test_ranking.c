@@ -1,0 +1,151 @@
+/* Turns inside one process, on a clock that the test turns. */
+#include "unit.h"
+
+#include <stdlib.h>
+
+#include "client/ranking.h"
+#include "client/window.h"
+
+#define MS GT_MILLISECOND
+#define NOW (1000 * GT_SECOND)
+
+static const struct gt_rank low = {GT_PRIORITY_LOW + 1, GT_HINT_NONE};
+static const struct gt_rank high = {GT_PRIORITY_HIGH + 1, GT_HINT_NONE};
+static const struct gt_rank jobs_own = {0, GT_HINT_NONE};
+static const struct gt_terms alone = {.batch = 3 * MS, .lead = 3 * MS};
+
+static struct gt_page_lane shared;
+static struct gt_lane lane;
+static struct gt_stream streams[3];
+static struct gt_batch *made[64];
+static size_t made_count;
+
+static int reset(void **state GT_UNUSED)
+{
+    shared = (struct gt_page_lane){0};
+    lane = (struct gt_lane){.shared = &shared};
+    gt_list_init(&lane.streams);
+    for (size_t i = 0; i < GT_COUNT(streams); i++) {
+        streams[i] = (struct gt_stream){.lane = &lane, .serial = ++gt_client.serial};
+        gt_list_init(&streams[i].batches);
+        gt_list_append(&lane.streams, &streams[i].link);
+    }
+    gt_client.lanes[0] = &lane;
+    gt_client.lane_count = 1;
+    gt_client.ranked = true;
+    return 0;
+}
+
+static int free_batches(void **state GT_UNUSED)
+{
+    gt_batches_forget();
+    while (made_count > 0) {
+        free(made[--made_count]);
+    }
+    return 0;
+}
+
+static struct gt_batch *queue(struct gt_stream *stream, struct gt_rank rank, gt_nanos length)
+{
+    struct gt_batch *batch = made[made_count++] = gt_batch_new(stream, rank);
+    batch->estimate = length;
+    return batch;
+}
+
+static struct gt_survey survey_at(gt_nanos now)
+{
+    gt_ranks_update(now);
+    return gt_window_survey(&lane, &alone, now);
+}
+
+static int open_at(gt_nanos now)
+{
+    int opened = 0;
+    for (struct gt_batch *next; (next = survey_at(now).next); opened++) {
+        gt_batch_open(next, now);
+    }
+    return opened;
+}
+
+TEST(a_claim_lingers_and_says_when_it_ends)
+{
+    struct gt_batch *urgent = queue(&streams[1], high, MS);
+    queue(&streams[0], low, MS);
+    assert_int_equal(open_at(NOW), 1);
+    assert_int_equal(urgent->state, GT_BATCH_OPEN);
+    gt_batch_finish(urgent, NOW + MS);
+    assert_int_equal(open_at(NOW + 2 * MS), 0);
+    assert_int_equal(survey_at(NOW + 2 * MS).look_again, NOW + 5 * MS / 2);
+    assert_int_equal(open_at(NOW + 5 * MS / 2), 1);
+}
+
+TEST(a_queue_that_is_held_for_30_seconds_gets_one_short_turn)
+{
+    queue(&streams[1], high, 100 * GT_SECOND);
+    struct gt_batch *first = queue(&streams[0], low, 100 * MS);
+    queue(&streams[0], low, 100 * MS);
+    assert_int_equal(open_at(NOW), 1);
+    assert_int_equal(survey_at(NOW + MS).look_again, NOW + 30 * GT_SECOND);
+    assert_int_equal(open_at(NOW + 30 * GT_SECOND - 1), 0);
+    assert_int_equal(open_at(NOW + 30 * GT_SECOND), 1);
+    gt_batch_finish(first, NOW + 30100 * MS);
+    assert_int_equal(open_at(NOW + 60 * GT_SECOND), 0);
+    assert_int_equal(open_at(NOW + 60100 * MS), 1);
+}
+
+TEST(higher_work_that_overruns_may_be_waiting_for_the_lower_and_stops_holding_it)
+{
+    queue(&streams[1], high, 10 * MS);
+    queue(&streams[0], low, MS);
+    assert_int_equal(open_at(NOW), 1);
+    assert_int_equal(survey_at(NOW + MS).look_again, NOW + 290 * MS);
+    assert_int_equal(open_at(NOW + 290 * MS), 0);
+    assert_int_equal(open_at(NOW + 292 * MS), 1);
+}
+
+TEST(below_higher_work_the_window_is_tight_and_takes_no_room_from_it)
+{
+    for (int i = 0; i < 30; i++) {
+        queue(&streams[0], low, MS / 2);
+    }
+    assert_int_equal(open_at(NOW), 3);
+    shared.gate = GT_GATE_TIGHT;
+    const struct gt_terms below_higher_job = {.flags = GT_GATE_TIGHT};
+    const struct gt_batch *urgent = queue(&streams[1], high, MS);
+    gt_ranks_update(NOW);
+    assert_ptr_equal(gt_window_survey(&lane, &below_higher_job, NOW).next, urgent);
+}
+
+TEST(work_of_the_jobs_own_priority_follows_a_change_to_it)
+{
+    const struct gt_batch *own = queue(&streams[0], jobs_own, MS);
+    const struct gt_batch *fixed = queue(&streams[1], high, MS);
+    assert_ptr_equal(survey_at(NOW).next, fixed);
+    shared.priority = GT_PRIORITY_URGENT + 1;
+    assert_ptr_equal(survey_at(NOW).next, own);
+}
+
+TEST(work_whose_prerequisites_nobody_checked_lends_to_all_that_is_older)
+{
+    queue(&streams[0], low, MS);
+    struct gt_batch *unchecked = queue(&streams[1], high, MS);
+    unchecked->may_need = unchecked->serial;
+    queue(&streams[2], low, MS);
+    open_at(NOW);
+    assert_int_equal(streams[0].gated, 0);
+    assert_int_equal(streams[2].gated, 1);
+}
+
+int main(void)
+{
+#define CASE(name) cmocka_unit_test_setup_teardown(name, reset, free_batches)
+    const struct CMUnitTest tests[] = {
+        CASE(a_claim_lingers_and_says_when_it_ends),
+        CASE(a_queue_that_is_held_for_30_seconds_gets_one_short_turn),
+        CASE(higher_work_that_overruns_may_be_waiting_for_the_lower_and_stops_holding_it),
+        CASE(below_higher_work_the_window_is_tight_and_takes_no_room_from_it),
+        CASE(work_of_the_jobs_own_priority_follows_a_change_to_it),
+        CASE(work_whose_prerequisites_nobody_checked_lends_to_all_that_is_older),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
