@@ -1,4 +1,4 @@
-"""A 40 ms urgent request against another thread of its process, which queues 1 ms kernels 500 deep.
+"""An urgent request of forty 1 ms kernels against another thread, which queues its own 500 deep.
 
 Under gputurn the program is unmodified, and a rule on the thread's name ranks it. In the
 cooperative baseline the bulk thread queues one kernel at a time, and polls a lock file between.
@@ -18,6 +18,7 @@ from bench.figure import Figure, percentile, ratios
 
 ROUNDS = 5
 ALONE_REQUESTS = 8
+REQUEST_KERNELS = 40
 REQUESTS = {"native": 10, "lock file": 20, "managed": 30}
 TARGETS = {50: 1.15, 90: 1.35}
 RULE = "[rule prover]\nthread = prover\npriority = urgent\n"
@@ -42,8 +43,8 @@ def start(instance: Instance, side: str) -> Puppet:
 
 def request(crew: Puppet, unit: float) -> float:
     time.sleep(random.uniform(0.01, 0.05))
-    each = unit * jobs.REQUEST_MS / jobs.REQUEST_KERNELS
-    return float(crew(f"prover steps fast block_proof {jobs.REQUEST_KERNELS} {each}")) / 1e6
+    each = unit * jobs.REQUEST_MS / REQUEST_KERNELS
+    return float(crew(f"prover steps fast block_proof {REQUEST_KERNELS} {each}")) / 1e6
 
 
 def contest(crew: Puppet, unit: float, count: int) -> Contest:
