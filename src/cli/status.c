@@ -143,6 +143,13 @@ static void describe_notes(const json_t *job, char *notes, size_t size)
     if (left > 0) {
         add_note(notes, size, "due in ", gt_duration_text(left).text);
     }
+    const json_t *work = json_object_get(job, "work");
+    for (size_t i = 0; i < json_array_size(work); i++) {
+        const char *kernel = gt_json_string(json_array_get(work, i), "kernel", "");
+        if (gt_ends_with(kernel, "]")) { /* the program has labelled it */
+            add_note(notes, size, "at ", kernel);
+        }
+    }
     if (gt_json_count(job, "gpu_memory_evicted") > 0) {
         add_note(notes, size, "evicted ",
                  gt_size_text(gt_json_count(job, "gpu_memory_evicted")).text);

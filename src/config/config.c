@@ -129,6 +129,7 @@ void gt_config_free(struct gt_config *config)
     free(config->classes);
     free(config->devices);
     free(config->users);
+    free(config->rules);
     *config = (struct gt_config){0};
 }
 

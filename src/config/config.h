@@ -8,6 +8,7 @@
 
 #define GT_CONFIG_NAME_SIZE 64
 #define GT_CONFIG_LINE_SIZE 200
+#define GT_CONFIG_MOST_RULES 64
 #define GT_EVERY_USER ((uid_t)-1)
 
 struct gt_config_priority {
@@ -54,6 +55,15 @@ struct gt_user_config {
     unsigned connections;
 };
 
+/* Three globs, each empty if it was not given. */
+struct gt_rule_config {
+    char name[GT_CONFIG_NAME_SIZE];
+    char class_name[GT_CONFIG_LINE_SIZE];
+    char thread[GT_CONFIG_LINE_SIZE];
+    char kernel[GT_CONFIG_LINE_SIZE];
+    struct gt_config_priority priority;
+};
+
 struct gt_config {
     struct gt_class_config *classes;
     size_t class_count;
@@ -61,6 +71,8 @@ struct gt_config {
     size_t device_count;
     struct gt_user_config *users;
     size_t user_count;
+    struct gt_rule_config *rules;
+    size_t rule_count;
     unsigned cpus;
     gt_bytes ram;
     gt_bytes history;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "config/rules.h"
 #include "config/values.h"
 
 /* Returns the array with one more item of zeros, or NULL. */
@@ -86,6 +87,7 @@ static void *open_whole(struct gt_config *config, const char *name GT_UNUSED,
 
 #define IN_CLASS(field) offsetof(struct gt_class_config, field)
 #define IN_DEVICE(field) offsetof(struct gt_device_config, field)
+#define IN_RULE(field) offsetof(struct gt_rule_config, field)
 #define IN_USER(field) offsetof(struct gt_user_config, field)
 #define IN_WHOLE(field) offsetof(struct gt_config, field)
 
@@ -111,6 +113,16 @@ static const struct gt_section sections[] = {
              {"memory", gt_value_size, .offset = IN_DEVICE(memory)},
              {"reserve", gt_value_size, .offset = IN_DEVICE(reserve)},
              {"idle-grace", gt_value_duration, .offset = IN_DEVICE(idle_grace)},
+         }},
+    {.kind = "rule",
+     .named = true,
+     .open = gt_rule_open,
+     .keys =
+         {
+             {"class", gt_rule_glob, .offset = IN_RULE(class_name)},
+             {"thread", gt_rule_thread, .offset = IN_RULE(thread)},
+             {"kernel", gt_rule_glob, .offset = IN_RULE(kernel)},
+             {"priority", gt_value_priority, .offset = IN_RULE(priority)},
          }},
     {.kind = "machine",
      .open = open_whole,
@@ -173,6 +185,9 @@ const struct gt_key *gt_section_key(const struct gt_section *section, const char
 
 bool gt_sections_agree(const struct gt_config *config, struct gt_error *error)
 {
+    if (!gt_rules_are_complete(config, error)) {
+        return false;
+    }
     size_t shares = 0;
     for (size_t i = 0; i < config->class_count; i++) {
         shares += config->classes[i].share;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "daemon/explain.h"
+#include "daemon/seat.h"
 #include "os/clock.h"
 
 static json_t *new_row(const char *kind, gt_nanos length)
@@ -107,6 +108,18 @@ void gt_event_held(const struct seat *seat, const struct seat *holder, gt_nanos 
 void gt_event_drain(const struct seat *seat, const struct seat *draining, gt_nanos length)
 {
     store_wait("drain", seat, &seat->running, draining, length);
+}
+
+void gt_event_inner_wait(const struct seat *seat, const struct gt_waited *waited)
+{
+    const bool drain = waited->kind == GT_WAITED_DRAIN;
+    const struct gt_label waiter = gt_label_checked(drain ? &waited->higher : &waited->lower);
+    const struct gt_label holder = gt_label_checked(drain ? &waited->lower : &waited->higher);
+    const gt_nanos length = (gt_nanos)GT_MIN(waited->length, (uint64_t)86400 * GT_SECOND);
+    json_t *row = new_row(drain ? "drain" : "held", GT_MAX(length, 1));
+    add_seat(row, "", seat, &waiter);
+    add_seat(row, "holder_", seat, &holder);
+    store(seat->process->job->daemon, row, NULL);
 }
 
 static void store_request(const struct request *request, const char *kind, const char *detail)

@@ -14,6 +14,9 @@ void gt_event_started(const struct job *job);
 void gt_event_held(const struct seat *seat, const struct seat *holder, gt_nanos length);
 void gt_event_drain(const struct seat *seat, const struct seat *draining, gt_nanos length);
 
+/* Between two queues of the seat's process, which reports it. */
+void gt_event_inner_wait(const struct seat *seat, const struct gt_waited *waited);
+
 /* Nothing is logged for a request that did not have to wait. */
 void gt_event_memory_wait(const struct request *request, const char *kind, const char *detail);
 void gt_event_refusal(const struct request *request, enum gt_verdict verdict);

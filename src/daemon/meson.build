@@ -26,6 +26,7 @@ daemon = declare_dependency(
       'rank_plan.c',
       'ranks.c',
       'roster.c',
+      'rules.c',
       'seat.c',
       'settings.c',
       'socket.c',

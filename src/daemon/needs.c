@@ -9,6 +9,7 @@
 #include "daemon/prober.h"
 #include "daemon/profiles.h"
 #include "daemon/ranks.h"
+#include "daemon/rules.h"
 #include "daemon/task.h"
 #include "daemon/visibility.h"
 
@@ -300,6 +301,7 @@ void gt_plan_apply(struct job *job, const json_t *message, const struct gt_plan 
             gt_json_optional(plan->needs.cpus), "declared_ram", gt_json_optional(plan->needs.ram)));
     if (plan->class_name) {
         gt_job_set_class(job, plan->class_name);
+        gt_rules_send_all(job->daemon, job); /* a shim can be back before its supervisor */
         warn_of_unknown_class(job, plan->class_name);
     }
 }

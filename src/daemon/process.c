@@ -8,9 +8,11 @@
 
 #include "base/cleanup.h"
 #include "daemon/decisions.h"
+#include "daemon/events.h"
 #include "daemon/job.h"
 #include "daemon/peer.h"
 #include "daemon/ranks.h"
+#include "daemon/rules.h"
 #include "daemon/seat.h"
 #include "daemon/users.h"
 #include "os/process.h"
@@ -26,6 +28,7 @@ union frame {
     struct gt_holding holding;
     struct gt_ask ask;
     struct gt_eviction eviction;
+    struct gt_waited waited;
 };
 
 void gt_process_free(struct process *process)
@@ -181,6 +184,7 @@ static void join(struct peer *peer, struct gt_join *frame)
     process->page = page;
     process->peer = peer;
     peer->process = process;
+    gt_rules_send(process);
     atomic_store(&page->handled, 2); /* the hello, and this */
     tell_supervisor(process);
 }
@@ -190,6 +194,9 @@ static void handle_for_seat(struct seat *seat, enum gt_frame_type type, union fr
     switch (type) {
     case GT_FRAME_DEMAND:
         gt_seat_demand(seat, &frame->demand);
+        break;
+    case GT_FRAME_WAITED:
+        gt_event_inner_wait(seat, &frame->waited);
         break;
     case GT_FRAME_HOLDING:
         gt_seat_holding(seat, &frame->holding);

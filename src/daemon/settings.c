@@ -8,6 +8,7 @@
 #include "daemon/events.h"
 #include "daemon/job.h"
 #include "daemon/needs.h"
+#include "daemon/rules.h"
 #include "daemon/users.h"
 
 /* Zero if there is no file. */
@@ -40,6 +41,7 @@ void gt_settings_reload(struct daemon *daemon)
     *daemon->config_error.text = '\0';
     gt_devices_configure(daemon);
     gt_job_refresh_classes(daemon);
+    gt_rules_send_all(daemon, NULL);
     gt_users_configure(daemon);
     gt_writer_limit(daemon->history, daemon->config.history);
     GT_LIST_EACH (struct gt_job, job, &daemon->policy.jobs, link) {

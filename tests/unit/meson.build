@@ -1,5 +1,6 @@
 unit_tests = {
   'window': [client],
+  'ranking': [client],
   'config': [config, os],
   'drm': [device_memory],
   'checks': [doctor],
