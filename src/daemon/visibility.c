@@ -29,8 +29,26 @@ static gt_device_set nth_of(gt_device_set set, uint64_t position)
     return set & -set;
 }
 
+static gt_device_set nth_by_address(const struct daemon *daemon, gt_device_set set,
+                                    uint64_t position)
+{
+    for (gt_device_set rest = set; rest; rest &= rest - 1) {
+        const char *address = daemon->devices[__builtin_ctzll(rest)].info.pci;
+        uint64_t before = 0;
+        for (gt_device_set others = set; others; others &= others - 1) {
+            const int order = strcmp(daemon->devices[__builtin_ctzll(others)].info.pci, address);
+            before += order < 0 || (order == 0 && others > rest);
+        }
+        if (before == position) {
+            return rest & -rest;
+        }
+    }
+    return 0;
+}
+
 /* Positions or the starts of ids. As in CUDA, an entry that names nothing ends the list. */
-static gt_device_set read_list(const struct daemon *daemon, const char *list, gt_device_set among)
+static gt_device_set read_list(const struct daemon *daemon, const char *list, gt_device_set among,
+                               bool by_address)
 {
     char copy[LONGEST_LIST];
     char *rest = NULL;
@@ -42,7 +60,8 @@ static gt_device_set read_list(const struct daemon *daemon, const char *list, gt
         uint64_t position = 0;
         gt_device_index index = 0;
         const gt_device_set named =
-            gt_parse_count(entry, GT_MAX_DEVICES, &position, &ignored) ? nth_of(among, position)
+            gt_parse_count(entry, GT_MAX_DEVICES, &position, &ignored)
+                ? (by_address ? nth_by_address(daemon, among, position) : nth_of(among, position))
             : gt_devices_find(daemon, entry, &index, &ignored) ? GT_DEVICE_BIT(index) & among
                                                                : 0;
         if (!named) {
@@ -76,7 +95,10 @@ static gt_device_set apply_lists(const struct daemon *daemon, const json_t *list
                                     : gpus           ? gpus
                                                      : all;
         if (list && !(among & decided)) {
-            visible &= ~among | read_list(daemon, list, among);
+            const bool by_address =
+                known[i].vendor == VENDOR_NVIDIA &&
+                strcmp(gt_json_string(lists, "CUDA_DEVICE_ORDER", ""), "PCI_BUS_ID") == 0;
+            visible &= ~among | read_list(daemon, list, among, by_address);
             decided |= among;
         }
     }

@@ -1,21 +1,18 @@
-opencl_devices = declare_dependency(
-  dependencies: [os, wire],
+devices = declare_dependency(
+  dependencies: [os, wire, dl],
   link_with: static_library(
-    'opencl_devices',
-    files('opencl_identity.c', 'opencl_vendors.c'),
-    dependencies: [os, wire],
+    'devices',
+    files('cuda_driver.c', 'drm.c', 'identity.c', 'nvml.c', 'opencl_identity.c', 'opencl_vendors.c'),
+    dependencies: [os, wire, dl],
   ),
 )
-
-device_memory = declare_dependency(
-  dependencies: os,
-  link_with: static_library('device_memory', files('drm.c', 'nvml.c'), dependencies: [os, dl]),
-)
+opencl_devices = devices
+device_memory = devices
 
 executable(
   'gputurn-probe',
   'probe_main.c',
-  dependencies: [device_memory, opencl_devices, dl],
+  dependencies: devices,
   install: true,
   install_dir: helper_dir,
 )

@@ -1,9 +1,11 @@
-/* NVIDIA's management library, loaded at run time so that nothing of NVIDIA's is needed to build.
- */
+#include "device/nvml.h"
+
 #include <dlfcn.h>
-#include <stddef.h>
+#include <pthread.h>
+#include <stdlib.h>
 
 #include "base/text.h"
+#include "device/identity.h"
 #include "device/memory.h"
 
 #define NVML_SUCCESS 0
@@ -25,58 +27,135 @@ struct nvml_process {
     unsigned compute_instance;
 };
 
+struct nvml_pci {
+    char short_address[16];
+    unsigned numbers[5];
+    char address[32];
+};
+
 static struct {
-    bool tried;
     bool ready;
     int (*by_uuid)(const char *uuid, nvml_device *device);
     int (*by_address)(const char *address, nvml_device *device);
     int (*memory)(nvml_device device, struct nvml_memory *memory);
+    /* These may be missing. */
+    int (*by_position)(unsigned position, nvml_device *device);
+    int (*uuid)(nvml_device device, char *text, unsigned size);
+    int (*name)(nvml_device device, char *text, unsigned size);
+    int (*pci)(nvml_device device, struct nvml_pci *pci);
     int (*processes)(nvml_device device, unsigned *count, struct nvml_process *processes);
 } nvml;
 
 #define LOAD(pointer, library, name) ((pointer) = (__typeof__(pointer))dlsym(library, name))
 
+static void load_once(void)
+{
+    int (*init)(void) = NULL;
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+    nvml.ready = library && LOAD(init, library, "nvmlInit_v2") &&
+                 LOAD(nvml.by_uuid, library, "nvmlDeviceGetHandleByUUID") &&
+                 LOAD(nvml.by_address, library, "nvmlDeviceGetHandleByPciBusId_v2") &&
+                 LOAD(nvml.memory, library, "nvmlDeviceGetMemoryInfo") && init() == NVML_SUCCESS;
+    if (nvml.ready) {
+        LOAD(nvml.by_position, library, "nvmlDeviceGetHandleByIndex_v2");
+        LOAD(nvml.uuid, library, "nvmlDeviceGetUUID");
+        LOAD(nvml.name, library, "nvmlDeviceGetName");
+        LOAD(nvml.pci, library, "nvmlDeviceGetPciInfo_v3");
+        LOAD(nvml.processes, library, "nvmlDeviceGetComputeRunningProcesses_v3");
+    }
+    dlerror(); /* not the program's */
+}
+
 static bool load(void)
 {
-    if (!nvml.tried) {
-        int (*init)(void) = NULL;
-        void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-        nvml.tried = true;
-        nvml.ready = library && LOAD(init, library, "nvmlInit_v2") &&
-                     LOAD(nvml.by_uuid, library, "nvmlDeviceGetHandleByUUID") &&
-                     LOAD(nvml.by_address, library, "nvmlDeviceGetHandleByPciBusId_v2") &&
-                     LOAD(nvml.memory, library, "nvmlDeviceGetMemoryInfo") &&
-                     init() == NVML_SUCCESS;
-        if (nvml.ready) {
-            LOAD(nvml.processes, library, "nvmlDeviceGetComputeRunningProcesses_v3");
-        }
-    }
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_once);
     return nvml.ready;
 }
 
-static bool find(const struct gt_card *card, nvml_device *device)
+static bool find(const char *id, const char *pci, nvml_device *device)
 {
-    return (gt_starts_with(card->id, "GPU-") && nvml.by_uuid(card->id, device) == NVML_SUCCESS) ||
-           (*card->pci && nvml.by_address(card->pci, device) == NVML_SUCCESS);
+    return load() && ((gt_starts_with(id, "GPU-") && nvml.by_uuid(id, device) == NVML_SUCCESS) ||
+                      (*pci && nvml.by_address(pci, device) == NVML_SUCCESS));
+}
+
+static bool read_id(nvml_device device, struct gt_device_info *info)
+{
+    char uuid[96];
+    return nvml.uuid && nvml.uuid(device, uuid, sizeof uuid) == NVML_SUCCESS &&
+           gt_copy(info->id, sizeof info->id, uuid);
+}
+
+bool gt_nvml_describe(unsigned position, struct gt_device_info *info)
+{
+    nvml_device device = NULL;
+    struct nvml_memory memory;
+    struct nvml_pci pci;
+    *info = (struct gt_device_info){.vendor = GT_VENDOR_NVIDIA};
+    if (!load() || !nvml.by_position || nvml.by_position(position, &device) != NVML_SUCCESS ||
+        nvml.memory(device, &memory) != NVML_SUCCESS) {
+        return false;
+    }
+    info->memory = memory.total;
+    if (nvml.name) {
+        nvml.name(device, info->name, sizeof info->name);
+    }
+    if (nvml.pci && nvml.pci(device, &pci) == NVML_SUCCESS) {
+        gt_identity_set_address(info, pci.address);
+    }
+    return read_id(device, info) || gt_identity_by_address(info);
+}
+
+bool gt_nvml_identify(struct gt_device_info *info)
+{
+    nvml_device device = NULL;
+    return find("", info->pci, &device) && read_id(device, info);
+}
+
+/* The caller frees them. Those whose memory is not told are left out. */
+static struct nvml_process *list_processes(nvml_device device, unsigned *count)
+{
+    unsigned all = MOST_PROCESSES;
+    struct nvml_process *processes = nvml.processes ? calloc(all, sizeof *processes) : NULL;
+    const bool listed = processes && nvml.processes(device, &all, processes) == NVML_SUCCESS;
+    *count = 0;
+    for (unsigned i = 0; listed && i < all; i++) {
+        if (processes[i].used != NVML_NOT_AVAILABLE) {
+            processes[(*count)++] = processes[i];
+        }
+    }
+    return processes;
+}
+
+bool gt_nvml_process_memory(const struct gt_device_info *info, pid_t pid, gt_bytes *bytes)
+{
+    nvml_device device = NULL;
+    unsigned count = 0;
+    struct nvml_process *processes =
+        find(info->id, info->pci, &device) ? list_processes(device, &count) : NULL;
+    unsigned i = 0;
+    while (i < count && processes[i].pid != (unsigned)pid) {
+        i++;
+    }
+    *bytes = i < count ? processes[i].used : 0;
+    free(processes);
+    return i < count;
 }
 
 bool gt_nvml_sample(const struct gt_card *card, gt_sample_sink sink)
 {
-    static struct nvml_process processes[MOST_PROCESSES];
     nvml_device device = NULL;
     struct nvml_memory memory;
-    if (!load() || !find(card, &device) || nvml.memory(device, &memory) != NVML_SUCCESS) {
+    if (!find(card->id, card->pci, &device) || nvml.memory(device, &memory) != NVML_SUCCESS) {
         return false;
     }
     sink((struct gt_memory_sample){GT_SAMPLE_FREE, card->position, 0, memory.free});
-    unsigned count = MOST_PROCESSES;
-    if (nvml.processes && nvml.processes(device, &count, processes) == NVML_SUCCESS) {
-        for (unsigned i = 0; i < count; i++) {
-            if (processes[i].used != NVML_NOT_AVAILABLE) {
-                sink((struct gt_memory_sample){GT_SAMPLE_PROCESS, card->position,
-                                               (int32_t)processes[i].pid, processes[i].used});
-            }
-        }
+    unsigned count = 0;
+    struct nvml_process *processes = list_processes(device, &count);
+    for (unsigned i = 0; i < count; i++) {
+        sink((struct gt_memory_sample){GT_SAMPLE_PROCESS, card->position, (int32_t)processes[i].pid,
+                                       processes[i].used});
     }
+    free(processes);
     return true;
 }

@@ -6,6 +6,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "device/identity.h"
+#include "device/nvml.h"
 
 /* From cl_nv_device_attribute_query, which Khronos's headers lack. */
 #define DEVICE_PCI_BUS_ID_NV 0x4008
@@ -76,22 +78,15 @@ static void read_pci(struct query query, const char *extensions, struct gt_devic
               pci.pci_device, pci.pci_function);
 }
 
-/* Spelled as nvidia-smi spells it. */
 static bool name_by_uuid(struct query query, const char *extensions, struct gt_device_info *info)
 {
-    static const cl_uchar zeros[CL_UUID_SIZE_KHR];
     cl_uchar uuid[CL_UUID_SIZE_KHR];
-    if (!strstr(extensions, "cl_khr_device_uuid") ||
-        !get(query, CL_DEVICE_UUID_KHR, sizeof uuid, uuid) ||
-        memcmp(uuid, zeros, sizeof uuid) == 0) {
-        return false;
+    if (strstr(extensions, "cl_khr_device_uuid") &&
+        get(query, CL_DEVICE_UUID_KHR, sizeof uuid, uuid) && gt_identity_by_uuid(info, uuid)) {
+        return true;
     }
-    gt_copy(info->id, sizeof info->id, info->kind == GT_DEVICE_CPU ? "CPU" : "GPU");
-    for (size_t i = 0; i < sizeof uuid; i++) {
-        const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-        gt_append(info->id, sizeof info->id, "%s%02x", starts_group ? "-" : "", uuid[i]);
-    }
-    return true;
+    /* Older drivers tell it to CUDA and not to OpenCL. */
+    return info->vendor == GT_VENDOR_NVIDIA && gt_nvml_identify(info);
 }
 
 static unsigned count_namesakes_before(struct query query, cl_platform_id platform,
@@ -145,11 +140,7 @@ bool gt_opencl_describe(const cl_icd_dispatch *cl, cl_device_id device, struct g
 
     char *extensions = get_text(query, CL_DEVICE_EXTENSIONS);
     read_pci(query, extensions ? extensions : "", info);
-    if (name_by_uuid(query, extensions ? extensions : "", info)) {
-        /* The best name there is. */
-    } else if (*info->pci) {
-        gt_format(info->id, sizeof info->id, "pci-%s", info->pci);
-    } else {
+    if (!name_by_uuid(query, extensions ? extensions : "", info) && !gt_identity_by_address(info)) {
         name_by_position(query, info);
     }
     free(extensions);

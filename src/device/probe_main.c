@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "device/cuda_driver.h"
 #include "device/memory.h"
+#include "device/nvml.h"
 #include "device/opencl_identity.h"
 #include "os/clock.h"
 #include "os/file.h"
@@ -20,14 +22,58 @@
 
 static FILE *records;
 
-static int list_devices(void)
+static void write_device(const struct gt_device_info *info)
+{
+    fwrite(info, sizeof *info, 1, records);
+    fflush(records);
+}
+
+static gt_cu_function find_in_cuda(const char *symbol)
+{
+    static void *driver;
+    driver = driver ? driver : dlopen(GT_CUDA_DRIVER, RTLD_NOW);
+    return driver ? (gt_cu_function)dlsym(driver, symbol) : NULL;
+}
+
+/* In CUDA's default order, which is what positions in CUDA_VISIBLE_DEVICES mean. */
+static bool list_cuda_devices(void)
+{
+    struct gt_cuda_driver cu;
+    int count = 0;
+    unsetenv("CUDA_DEVICE_ORDER");
+    if (!find_in_cuda("cuInit")) {
+        return false;
+    }
+    gt_cuda_driver_load(&cu, find_in_cuda);
+    if (cu.cuInit(0) != CUDA_SUCCESS || cu.cuDeviceGetCount(&count) != CUDA_SUCCESS) {
+        return false;
+    }
+    for (int i = 0; i < count; i++) {
+        CUdevice device = 0;
+        struct gt_device_info info;
+        if (cu.cuDeviceGet(&device, i) == CUDA_SUCCESS && gt_cuda_describe(&cu, device, &info)) {
+            write_device(&info);
+        }
+    }
+    return count > 0;
+}
+
+static bool list_nvml_devices(void)
+{
+    unsigned count = 0;
+    for (struct gt_device_info info; count < MOST && gt_nvml_describe(count, &info); count++) {
+        write_device(&info);
+    }
+    return count > 0;
+}
+
+static bool list_opencl_devices(void)
 {
     cl_icd_dispatch cl = {0};
     void *loader = dlopen("libOpenCL.so.1", RTLD_NOW);
     if (!loader || !LOAD(cl, loader, clGetPlatformIDs) || !LOAD(cl, loader, clGetPlatformInfo) ||
         !LOAD(cl, loader, clGetDeviceIDs) || !LOAD(cl, loader, clGetDeviceInfo)) {
-        gt_warn("cannot load libOpenCL.so.1, so no device is known until a job uses one");
-        return EXIT_FAILURE;
+        return false;
     }
     cl_platform_id platforms[MOST];
     cl_uint platform_count = 0;
@@ -39,10 +85,22 @@ static int list_devices(void)
         for (cl_uint j = 0; j < GT_MIN(count, MOST); j++) {
             struct gt_device_info info;
             if (gt_opencl_describe(&cl, devices[j], &info)) {
-                fwrite(&info, sizeof info, 1, records);
-                fflush(records);
+                write_device(&info);
             }
         }
+    }
+    return true;
+}
+
+/* The daemon takes two records with one id, or one address, for one device. */
+static int list_devices(void)
+{
+    /* CUDA may be out of reach here and not for a job, which can bring its own driver library. */
+    const bool has_cards = list_cuda_devices() || list_nvml_devices();
+    if (!list_opencl_devices() && !has_cards) {
+        gt_warn("cannot load libOpenCL.so.1, and CUDA and NVML show no card, so no device is known "
+                "until a job uses one");
+        return EXIT_FAILURE;
     }
     return EXIT_SUCCESS;
 }

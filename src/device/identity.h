@@ -1,0 +1,18 @@
+/* One spelling for a device's id and address, whichever API they came from. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "wire/frames.h"
+
+#define GT_VENDOR_NVIDIA 0x10de
+#define GT_UUID_SIZE 16
+
+/* From DOMAIN:BUS:DEVICE.FUNCTION in any width and case. Anything else leaves it empty. */
+void gt_identity_set_address(struct gt_device_info *info, const char *text);
+
+/* As nvidia-smi spells it. False if the UUID is all zeros. */
+bool gt_identity_by_uuid(struct gt_device_info *info, const unsigned char uuid[GT_UUID_SIZE]);
+
+/* False if it has no address. */
+bool gt_identity_by_address(struct gt_device_info *info);

@@ -1,0 +1,19 @@
+/* The process's devices, by the numbers that it knows them by. Call without the client's lock. */
+#pragma once
+
+#include "client/client.h"
+#include "shim/cuda/driver.h"
+
+/* It lasts as long as the process. */
+struct gt_cu_device {
+    CUdevice handle;
+    struct gt_device_info info;
+    gt_bytes cap; /* 0 for none */
+    struct gt_lane *lane;
+};
+
+/* NULL if there is no such device, or it cannot be managed. The daemon learns of it here. */
+struct gt_cu_device *gt_cu_device_get(CUdevice handle);
+
+/* NULL for one that has not been asked for yet. With or without the lock. */
+struct gt_cu_device *gt_cu_device_known(CUdevice handle);

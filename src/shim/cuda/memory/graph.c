@@ -1,0 +1,192 @@
+/*
+ * Graphs. Their nodes take memory only when a graph is uploaded or launched, from a store that all
+ * graphs of a device share, so what is charged is what the driver says that store has reserved.
+ */
+#include "shim/cuda/memory/graph.h"
+
+#include "shim/cuda/capture.h"
+#include "shim/cuda/context.h"
+#include "shim/cuda/memory/overhead.h"
+#include "shim/cuda/submit.h"
+
+static struct store {
+    struct gt_cu_charge charge;
+    gt_bytes largest_new; /* of the nodes added since a graph last ran; the least that one needs */
+    atomic_bool used;
+} stores[GT_MAX_LANES];
+
+static atomic_bool any_used;
+
+bool gt_cu_graph_may_take(const char *call, struct gt_cu_device *device, gt_bytes bytes)
+{
+    struct store *store = &stores[device->handle];
+    const bool fits = device->cap == 0 || bytes <= device->cap;
+    gt_client_lock();
+    if (fits) {
+        store->largest_new = GT_MAX(store->largest_new, gt_cu_footprint(bytes));
+        store->used = any_used = true;
+    } else {
+        gt_ledger_explain(device->lane, bytes, GT_VERDICT_OVER_CAP);
+    }
+    gt_client_unlock();
+    if (!fits) {
+        gt_cu_result(call, CUDA_ERROR_OUT_OF_MEMORY);
+    }
+    return fits;
+}
+
+static bool may_add(const char *call, const CUDA_MEM_ALLOC_NODE_PARAMS *node)
+{
+    struct gt_cu_device *device =
+        node && node->poolProps.location.type == CU_MEM_LOCATION_TYPE_DEVICE
+            ? gt_cu_device_get(node->poolProps.location.id)
+            : NULL;
+    return !device || gt_cu_graph_may_take(call, device, node->bytesize);
+}
+
+static bool may_add_any(const CUgraphNodeParams *what)
+{
+    return !what || what->type != CU_GRAPH_NODE_TYPE_MEM_ALLOC ||
+           may_add("cuGraphAddNode", &what->alloc);
+}
+
+CUresult hook_cuGraphAddMemAllocNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                                     size_t count, CUDA_MEM_ALLOC_NODE_PARAMS *what)
+{
+    return may_add("cuGraphAddMemAllocNode", what)
+               ? gt_cu_next.cuGraphAddMemAllocNode(node, graph, after, count, what)
+               : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult hook_cuGraphAddNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                             size_t count, CUgraphNodeParams *what)
+{
+    return may_add_any(what) ? gt_cu_next.cuGraphAddNode(node, graph, after, count, what)
+                             : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult hook_cuGraphAddNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                                const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *what)
+{
+    return may_add_any(what) ? gt_cu_next.cuGraphAddNode_v2(node, graph, after, edges, count, what)
+                             : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static gt_bytes reserved_on(const struct gt_cu_device *device)
+{
+    cuuint64_t bytes = 0;
+    const CUstreamCaptureMode mode = gt_cu_relax();
+    gt_cu.cuDeviceGetGraphMemAttribute(device->handle, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
+                                       &bytes);
+    gt_cu_unrelax(mode);
+    return bytes;
+}
+
+static struct gt_cu_request request_for(const char *call, CUstream stream)
+{
+    const struct gt_cu_context *context =
+        any_used && gt_cu_active() && !gt_cu_is_captured(stream) ? gt_cu_context_of(stream) : NULL;
+    struct store *store = context ? &stores[context->device->handle] : NULL;
+    struct gt_cu_request request = {.call = call};
+    if (store && store->used) {
+        gt_client_lock();
+        request.device = context->device;
+        request.asked = store->largest_new;
+        request.bytes = request.asked - GT_MIN(store->charge.bytes, request.asked);
+        gt_client_unlock();
+    }
+    return request;
+}
+
+static CUresult end_request(struct gt_cu_request *request)
+{
+    if (!request->device) {
+        return gt_cu_request_end(request, NULL, 0);
+    }
+    struct store *store = &stores[request->device->handle];
+    const gt_bytes reserved = reserved_on(request->device);
+    gt_client_lock();
+    /* Until then it may have been another graph that ran. */
+    store->largest_new = reserved >= store->largest_new ? 0 : store->largest_new;
+    gt_client_unlock();
+    return gt_cu_request_end(request, &store->charge, reserved);
+}
+
+CUresult hook_cuGraphUpload(CUgraphExec exec, CUstream stream, enum gt_cu_twin twin)
+{
+    struct gt_cu_request request = request_for("cuGraphUpload", gt_cu_stream(stream, twin));
+    while (gt_cu_attempt(&request)) {
+        request.status = gt_cu_next.cuGraphUpload[twin](exec, stream);
+    }
+    return end_request(&request);
+}
+
+CUresult hook_cuGraphLaunch(CUgraphExec exec, CUstream stream, enum gt_cu_twin twin)
+{
+    const struct gt_cu_work work = {.kind = GT_PASSAGE_LAUNCH,
+                                    .stream = stream,
+                                    .graph = exec,
+                                    .uses = {GT_HANDLE(GT_OBJECT_GRAPH, exec)}};
+    struct gt_cu_request request = request_for("cuGraphLaunch", gt_cu_stream(stream, twin));
+    while (gt_cu_attempt(&request)) {
+        struct gt_passage passage;
+        const bool entered = gt_cu_submit(request.call, &work, twin, &passage);
+        request.status = gt_cu_next.cuGraphLaunch[twin](exec, stream);
+        if (entered) {
+            gt_cu_submitted(&work, &passage, request.status);
+        }
+    }
+    return end_request(&request);
+}
+
+CUresult hook_cuDeviceGraphMemTrim(CUdevice device)
+{
+    const CUresult status = gt_cu_next.cuDeviceGraphMemTrim(device);
+    struct gt_cu_device *known = gt_cu_active() ? gt_cu_device_known(device) : NULL;
+    if (known && status == CUDA_SUCCESS) {
+        const gt_bytes reserved = reserved_on(known);
+        gt_client_lock();
+        gt_cu_charge_set(&stores[device].charge, known, reserved);
+        gt_client_unlock();
+    }
+    return status;
+}
+
+static CUresult instantiated(CUresult status, const CUgraphExec *exec)
+{
+    return gt_cu_made("cuGraphInstantiate", status,
+                      GT_HANDLE(GT_OBJECT_GRAPH, status == CUDA_SUCCESS ? *exec : NULL));
+}
+
+CUresult hook_cuGraphInstantiate(CUgraphExec *exec, CUgraph graph, CUgraphNode *culprit, char *log,
+                                 size_t log_size)
+{
+    return instantiated(gt_cu_next.cuGraphInstantiate(exec, graph, culprit, log, log_size), exec);
+}
+
+CUresult hook_cuGraphInstantiate_v2(CUgraphExec *exec, CUgraph graph, CUgraphNode *culprit,
+                                    char *log, size_t log_size)
+{
+    return instantiated(gt_cu_next.cuGraphInstantiate_v2(exec, graph, culprit, log, log_size),
+                        exec);
+}
+
+CUresult hook_cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph,
+                                          unsigned long long flags)
+{
+    return instantiated(gt_cu_next.cuGraphInstantiateWithFlags(exec, graph, flags), exec);
+}
+
+CUresult hook_cuGraphInstantiateWithParams(CUgraphExec *exec, CUgraph graph,
+                                           CUDA_GRAPH_INSTANTIATE_PARAMS *options,
+                                           enum gt_cu_twin twin)
+{
+    return instantiated(gt_cu_next.cuGraphInstantiateWithParams[twin](exec, graph, options), exec);
+}
+
+CUresult hook_cuGraphExecDestroy(CUgraphExec exec)
+{
+    const struct gt_handle handle = GT_HANDLE(GT_OBJECT_GRAPH, exec);
+    gt_cu_releasing("cuGraphExecDestroy", handle);
+    return gt_cu_released(handle, gt_cu_next.cuGraphExecDestroy(exec));
+}

@@ -1,0 +1,106 @@
+#include "shim/cuda/memory/overhead.h"
+
+#include <unistd.h>
+
+#include "device/nvml.h"
+#include "os/clock.h"
+#include "shim/cuda/memory/checkpoint.h"
+
+/* Code is loaded lazily, so it grows with no call to say so. */
+#define FRESH GT_SECOND
+/* The room that is waited for before a context is made. Smaller cards have smaller contexts. */
+#define USUAL_CONTEXT (320 * GT_MIB)
+#define CONTEXT_SHARE 32
+
+static struct overhead {
+    struct gt_cu_charge charge;
+    gt_nanos measured_at;
+    unsigned changes;
+    bool measuring;
+} overheads[GT_MAX_LANES];
+
+static atomic_uint changes;
+
+void gt_cu_overhead_changed(void)
+{
+    changes++;
+}
+
+void gt_cu_overhead_shrank(struct gt_cu_device *device, bool any_context_left)
+{
+    changes++;
+    if (!any_context_left) {
+        gt_cu_charge_set(&overheads[device->handle].charge, device, 0);
+    }
+}
+
+static gt_bytes explained_on(const struct gt_cu_device *device)
+{
+    gt_bytes explained = 0;
+    GT_LIST_EACH (const struct gt_cu_charge, charge, &gt_cu_charges, link) {
+        const bool counts = charge->device == device && charge != &overheads[device->handle].charge;
+        explained += counts ? charge->bytes : 0;
+    }
+    return explained;
+}
+
+/*
+ * WITH the lock, which it releases meanwhile. `own` is 1 if the caller's request is under way.
+ * A free meanwhile makes the figure too low for a while. An allocation would make it too high.
+ */
+static bool read_overhead(struct gt_cu_device *device, unsigned own, gt_bytes *bytes)
+{
+    struct overhead *overhead = &overheads[device->handle];
+    unsigned under_way = 0;
+    const uint64_t clock = gt_cu_allocation_clock(&under_way);
+    if (under_way > own || overhead->measuring || gt_cu_is_away) {
+        return false;
+    }
+    const gt_bytes explained = explained_on(device);
+    gt_bytes whole = 0;
+    overhead->measuring = true;
+    overhead->changes = changes;
+    gt_client_unlock();
+    const bool known = gt_nvml_process_memory(&device->info, getpid(), &whole);
+    gt_client_lock();
+    overhead->measuring = false;
+    overhead->measured_at = gt_now();
+    *bytes = whole - GT_MIN(explained, whole);
+    return known && clock == gt_cu_allocation_clock(&under_way) && !gt_cu_is_away;
+}
+
+void gt_cu_overhead_measure(struct gt_cu_device *device, enum gt_cu_measure when)
+{
+    struct overhead *overhead = &overheads[device->handle];
+    gt_bytes bytes = 0;
+    gt_client_lock();
+    if ((when == GT_CU_MEASURE_NOW || overhead->changes != changes ||
+         gt_now() - overhead->measured_at > FRESH) &&
+        read_overhead(device, 0, &bytes)) {
+        gt_cu_charge_set(&overhead->charge, device, bytes);
+    }
+    gt_client_unlock();
+}
+
+struct gt_cu_request gt_cu_overhead_request(const char *call, struct gt_cu_device *device)
+{
+    const gt_bytes size = !device ? 0 : device->cap ? device->cap : device->info.memory;
+    return (struct gt_cu_request){.call = call,
+                                  .device = device,
+                                  .bytes = GT_MIN(USUAL_CONTEXT, size / CONTEXT_SHARE),
+                                  .guessed = true};
+}
+
+CUresult gt_cu_overhead_settle(struct gt_cu_request *request)
+{
+    gt_bytes bytes = 0;
+    bool known = false;
+    if (request->device && request->status == CUDA_SUCCESS) {
+        gt_client_lock();
+        changes++;
+        known = read_overhead(request->device, 1, &bytes);
+        gt_client_unlock();
+    }
+    return gt_cu_request_end(request, known ? &overheads[request->device->handle].charge : NULL,
+                             bytes);
+}
