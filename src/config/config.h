@@ -76,6 +76,8 @@ struct gt_config {
     unsigned cpus;
     gt_bytes ram;
     gt_bytes history;
+    bool cuda_checkpoints;
+    gt_nanos cuda_ahead;
     char metrics[GT_CONFIG_NAME_SIZE];
     struct gt_config_groups high;
     struct gt_config_groups urgent;

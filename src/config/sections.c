@@ -133,6 +133,13 @@ static const struct gt_section sections[] = {
              {"history", gt_value_limit, .offset = IN_WHOLE(history)},
              {"metrics", gt_value_name, .offset = IN_WHOLE(metrics)},
          }},
+    {.kind = "cuda",
+     .open = open_whole,
+     .keys =
+         {
+             {"eviction", gt_value_eviction, .offset = IN_WHOLE(cuda_checkpoints)},
+             {"ahead", gt_value_duration, .offset = IN_WHOLE(cuda_ahead)},
+         }},
     {.kind = "access",
      .open = open_whole,
      .keys =

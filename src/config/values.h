@@ -9,6 +9,7 @@ bool gt_value_duration(const char *value, void *field, struct gt_error *error); 
 bool gt_value_cpus(const char *value, void *field, struct gt_error *error);     /* unsigned */
 bool gt_value_positive(const char *value, void *field, struct gt_error *error); /* unsigned */
 bool gt_value_share(const char *value, void *field, struct gt_error *error);    /* unsigned */
+bool gt_value_eviction(const char *value, void *field, struct gt_error *error); /* bool */
 
 /* char[GT_CONFIG_NAME_SIZE] */
 bool gt_value_name(const char *value, void *field, struct gt_error *error);

@@ -117,7 +117,8 @@ struct gt_job {
     uint64_t id; /* lower is older */
     enum gt_priority priority;
     bool paused;
-    bool gang; /* its processes are ranks, which wait for each other */
+    bool gang;    /* its processes are ranks, which wait for each other */
+    bool coupled; /* and on their devices, as in NCCL, so no seat can be held alone */
     struct gt_needs needs;
     struct gt_job *parent;  /* the job that it was started in */
     gt_nanos deadline;      /* 0 for none; change it with gt_policy_set_deadline */

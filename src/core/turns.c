@@ -123,7 +123,7 @@ static struct gt_seat *choose_holder(struct gt_round *round, struct gt_seat *sea
 {
     /* Memory cannot move while queued work refers to it, so that work is let through. */
     const bool outranked = is_outranked(round, seat, company) && !seat->job->paused &&
-                           seat->evicting_since == GT_NEVER;
+                           !seat->job->coupled && seat->evicting_since == GT_NEVER;
     if (!outranked || !gt_seat_wants(round, seat)) {
         seat->held_since = GT_NEVER;
     } else if (seat->held_since == GT_NEVER) {
@@ -168,8 +168,9 @@ static void follow_hold(struct gt_round *round, struct gt_seat *seat, struct gt_
 static bool needs_place(struct gt_round *round, const struct gt_seat *seat,
                         const struct company *company)
 {
-    return is_below_highest(seat, company) && !seat->job->paused && gt_seat_wants(round, seat) &&
-           !is_outranked(round, seat, company) && seat->evicting_since == GT_NEVER;
+    return is_below_highest(seat, company) && !seat->job->paused && !seat->job->coupled &&
+           gt_seat_wants(round, seat) && !is_outranked(round, seat, company) &&
+           seat->evicting_since == GT_NEVER;
 }
 
 /* Each job keeps at least one command on the device, so only taking turns bounds a crowd's. */

@@ -134,6 +134,11 @@ void gt_seat_demand(struct seat *seat, const struct gt_demand *demand)
     if (demand->running.thread != 0) {
         seat->running = gt_label_checked(&demand->running);
     }
+    if (atomic_load(&seat->process->page->coupled) && !seat->core.job->coupled) {
+        seat->core.job->coupled = true;
+        gt_event_note(seat->process->job, "coupled",
+                      "its ranks wait for each other on the device, so no higher job holds it");
+    }
     seat->core.priority = GT_MIN(demand->priority, most_priority(seat->process->job));
     seat->core.ceiling = GT_MIN(demand->ceiling, most_priority(seat->process->job));
     gt_policy_demand(policy_of(seat), &seat->core, demand->flags, gt_now());

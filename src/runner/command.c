@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "device/opencl_vendors.h"
+#include "runner/cuda.h"
 #include "wire/environment.h"
 #include "wire/frames.h"
 
@@ -51,6 +52,9 @@ bool gt_child_prepare(const struct gt_session *session, struct gt_error *error)
                        "OpenCL loaders cannot load %s; install gputurn under a path with no colon",
                        shim.text);
     }
+    if (!gt_cuda_preload(session->instance.config.text, error)) {
+        return false;
+    }
     put_first("OPENCL_LAYERS", shim.text);
     put_first("OCL_ICD_FILENAMES", shim.text);
     setenv(GT_ENV_SOCKET, session->instance.socket.text, 1);
@@ -87,6 +91,7 @@ void gt_child_place(const json_t *devices)
     }
     if (*caps) {
         setenv(GT_ENV_DEVICES, caps, 1);
+        setenv(GT_ENV_CUDA_DEVICES, cuda, 1);
     }
     if (*cuda) {
         setenv("CUDA_VISIBLE_DEVICES", cuda, 1);

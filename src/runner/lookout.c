@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "device/cuda_driver.h"
 #include "device/opencl_vendors.h"
 #include "os/clock.h"
 #include "runner/tree.h"
@@ -47,7 +48,8 @@ static void read_maps(pid_t pid, const struct gt_vendors *vendors, struct footpr
     while (maps && !footprint->has_shim && getline(&line, &size, maps) > 0) {
         line[strcspn(line, "\n")] = '\0';
         const char *name = gt_basename(line);
-        footprint->has_shim = gt_starts_with(name, GT_OPENCL_SHIM);
+        footprint->has_shim =
+            gt_starts_with(name, GT_OPENCL_SHIM) || gt_starts_with(name, GT_CUDA_SHIM);
         footprint->has_loader = footprint->has_loader || gt_starts_with(name, "libOpenCL.so");
         if (is_driver(vendors, name)) {
             gt_format(footprint->evidence, sizeof footprint->evidence, "has loaded %s", name);

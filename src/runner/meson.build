@@ -4,6 +4,7 @@ runner = declare_dependency(
     'runner',
     files(
       'command.c',
+      'cuda.c',
       'front.c',
       'liaison.c',
       'life.c',

@@ -49,7 +49,8 @@ static json_t *declared(struct gt_declared number)
 static json_t *visibility_lists(void)
 {
     static const char *const variables[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
-                                            "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"};
+                                            "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+                                            "CUDA_DEVICE_ORDER"};
     json_t *lists = json_object();
     for (size_t i = 0; i < GT_COUNT(variables); i++) {
         json_object_set_new(lists, variables[i], gt_json_text(getenv(variables[i])));

@@ -15,3 +15,7 @@
 #define GT_ENV_RANK_HOST "GPUTURN_RANK_HOST"       /* the job's; unset once a rank has its share */
 #define GT_ENV_SPREAD "GPUTURN_SPREAD"             /* if set, each takes a share of the devices */
 #define GT_ENV_RANK_FOLDERS "GPUTURN_RANK_FOLDERS" /* where each makes its temporary folder */
+
+#define GT_ENV_CUDA_DEVICES "GPUTURN_CUDA_DEVICES"   /* of a placed job's ids, those of NVIDIA's */
+#define GT_ENV_CUDA_EVICTION "GPUTURN_CUDA_EVICTION" /* checkpoint, or none */
+#define GT_ENV_AHEAD "GPUTURN_CUDA_AHEAD"            /* a thread's lead, in microseconds */

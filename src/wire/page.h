@@ -50,6 +50,7 @@ struct gt_page {
     /* The daemon's heartbeat: how many of this connection's frames it has dealt with. */
     _Alignas(64) _Atomic uint32_t handled;
     _Atomic uint32_t rules_follow; /* set before the join counts as handled */
+    _Atomic uint32_t coupled; /* by the process: it waits for others on the device, as in NCCL */
     struct gt_page_lane lanes[GT_MAX_LANES];
 };
 
