@@ -178,7 +178,7 @@ void gt_batch_unblock(struct gt_batch *batch, gt_nanos now)
         batch->ready_at = now;
         batch->stream->blocked--;
         batch->may_need = batch->unchecked ? batch->may_need : 0;
-        gt_loans_drop(batch);
+        gt_loans_drop(&batch->loans);
     }
 }
 

@@ -34,6 +34,7 @@ struct gt_batch {
     bool watched; /* it is sealed, and `signal` is final */
     bool over;    /* nothing more will be heard of it: it finishes when it opens */
     bool fence;
+    bool straggles;   /* it was sealed while another thread was giving the driver a command of it */
     bool unchecked;   /* may be waiting for another queue */
     bool mismeasured; /* its duration says nothing about its commands */
     bool sealed_late; /* its duration may be mostly the program's idle time */
@@ -107,10 +108,12 @@ struct gt_stream {
     gt_wire_priority kernel_priority; /* if a rule on kernels ranked that */
     bool mixed;                       /* it has had batches of two ranks at once */
     uint64_t
-        tangled_until; /* no batch up to this serial may be overtaken, though it is unordered */
+        tangled_until;     /* no batch up to this serial may be overtaken, though it is unordered */
+    struct gt_loan *loans; /* of commands that are in no batch */
     struct gt_place place;
     struct gt_tally unfinished;
     struct gt_tally gated_ranks;
+    struct gt_tally stragglers;
 };
 
 /* What the daemon asks of a lane; with no daemon to trust, nothing. */

@@ -65,7 +65,8 @@ struct gt_command {
     struct gt_cost_key key;
     enum gt_command_kind kind;
     enum gt_waits waits;
-    bool is_kernel;                 /* rules on kernels apply to its name */
+    bool blocks;    /* its call waits for it, and in some drivers for the whole queue */
+    bool is_kernel; /* rules on kernels apply to its name */
     const struct gt_origin *origin; /* NULL for the calling thread */
 };
 
@@ -74,7 +75,7 @@ struct gt_submission {
     struct gt_batch *batch;
     /* In an unordered queue the command itself must wait for this, unless it is NULL. */
     struct gt_barrier *barrier;
-    struct gt_loan *loan; /* of a thread that waits for the whole queue */
+    struct gt_loan *loan; /* of a call that blocks */
     uint64_t position;
     bool alone; /* no other thread was giving this queue a command */
     /* The batch has one prerequisite so far: the shim meets it once it has announced the rest. */

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 
+#include "client/pacer.h"
 #include "client/ranking.h"
 #include "client/rules.h"
 #include "os/clock.h"
@@ -44,9 +45,14 @@ struct gt_loan *gt_batch_lend(struct gt_batch *batch, struct gt_stream *to)
     return gt_ranks_in_use() && batch->unmet > 0 ? add(&batch->loans, to, batch->rank) : NULL;
 }
 
+struct gt_loan *gt_stream_lend(struct gt_stream *from, struct gt_stream *to)
+{
+    return gt_ranks_in_use() && from != to ? add(&from->loans, to, (struct gt_rank){0}) : NULL;
+}
+
 GT_OUT_OF_LINE struct gt_loan *gt_thread_lend(struct gt_stream *to)
 {
-    if (!gt_ranks_in_use() || (to && gt_list_empty(&to->batches))) {
+    if (!gt_ranks_in_use() || (to && gt_list_empty(&to->batches) && !to->loans)) {
         return NULL;
     }
     const struct gt_scope *scope = gt_client_scope();
@@ -63,6 +69,11 @@ GT_OUT_OF_LINE struct gt_loan *gt_thread_lend(struct gt_stream *to)
     return add(&from_threads, to, rank);
 }
 
+GT_OUT_OF_LINE struct gt_loan *gt_call_lend(struct gt_stream *to, struct gt_rank rank)
+{
+    return add(&from_threads, to, rank);
+}
+
 void gt_loan_share(struct gt_loan *loan)
 {
     loan->holders++;
@@ -75,28 +86,80 @@ static void put(struct gt_loan *loan)
     }
 }
 
-void gt_loan_end(struct gt_loan *loan)
+GT_OUT_OF_LINE void gt_loan_end_locked(struct gt_loan *loan)
 {
-    if (!loan) {
-        return;
-    }
-    gt_client_lock();
     const bool was_running = !loan->ended;
     loan->ended = true;
     put(loan);
     if (was_running) {
         gt_ranks_update(gt_now());
     }
-    gt_client_unlock();
 }
 
-void gt_loans_drop(struct gt_batch *batch)
+void gt_loan_end(struct gt_loan *loan)
 {
-    while (batch->loans) {
-        struct gt_loan *loan = batch->loans;
-        batch->loans = loan->next;
+    if (loan) {
+        gt_client_lock();
+        gt_loan_end_locked(loan);
+        gt_client_unlock();
+    }
+}
+
+GT_OUT_OF_LINE void gt_loans_drop(struct gt_loan **list)
+{
+    while (*list) {
+        struct gt_loan *loan = *list;
+        *list = loan->next;
         loan->ended = true;
         put(loan);
+    }
+}
+
+static void prune(struct gt_loan **link)
+{
+    while (*link) {
+        struct gt_loan *loan = *link;
+        if (loan->ended) {
+            *link = loan->next;
+            put(loan);
+        } else {
+            link = &loan->next;
+        }
+    }
+}
+
+GT_OUT_OF_LINE void gt_straggling_begins(struct gt_batch *batch)
+{
+    batch->straggles = true;
+    gt_tally_add(&batch->stream->stragglers, batch->rank, 1);
+}
+
+static void recount(struct gt_tally *tally, struct gt_rank from, struct gt_rank to)
+{
+    gt_tally_add(tally, from, -1);
+    gt_tally_add(tally, to, 1);
+}
+
+GT_OUT_OF_LINE void gt_straggling_ends(struct gt_batch *batch, enum gt_outcome outcome)
+{
+    struct gt_stream *stream = batch->stream;
+    const gt_wire_priority job = gt_lane_priority(stream->lane);
+    struct gt_batch *last =
+        gt_list_item(&stream->batches, stream->batches.prev, offsetof(struct gt_batch, link));
+    gt_tally_add(&stream->stragglers, batch->rank, -1);
+    if (outcome == GT_OUTCOME_QUEUED && last &&
+        gt_level_of(last->rank, job) < gt_level_of(batch->rank, job)) {
+        recount(&stream->unfinished, last->rank, batch->rank);
+        if (last->state == GT_BATCH_GATED) {
+            recount(&stream->gated_ranks, last->rank, batch->rank);
+        }
+        if (last->straggles && last->callers > 0) {
+            recount(&stream->stragglers, last->rank, batch->rank);
+        }
+        last->rank = batch->rank;
+    }
+    if (gt_ranks_in_use()) {
+        gt_pacer_notice(stream, gt_now());
     }
 }
 
@@ -125,7 +188,7 @@ static bool lend(gt_level level, const struct gt_loan *loan, uint64_t until)
             const bool named =
                 loan && !loan->ended &&
                 (loan->to == CLOSED_STREAMS ? stream->closed : loan->to == stream->serial);
-            if (first && level > stream->place.lent && (named || first->serial <= until)) {
+            if (level > stream->place.lent && (named || (first && first->serial <= until))) {
                 stream->place.lent = level;
                 rose = true;
             }
@@ -139,6 +202,10 @@ static bool pass_on(const struct gt_stream *stream)
     const gt_wire_priority job = gt_lane_priority(stream->lane);
     const gt_level top_gated = gt_tally_top(&stream->gated_ranks, job);
     bool rose = false;
+    for (const struct gt_loan *loan = stream->loans; loan; loan = loan->next) {
+        rose = lend(GT_MAX(gt_tally_top(&stream->unfinished, job), stream->place.lent), loan, 0) ||
+               rose;
+    }
     GT_LIST_EACH (struct gt_batch, batch, &stream->batches, link) {
         if (batch->may_need) {
             rose = lend(gt_batch_level(batch), NULL, batch->may_need) || rose;
@@ -159,20 +226,14 @@ void gt_loans_spread(void)
 {
     for (uint32_t i = 0; i < gt_client.lane_count; i++) {
         GT_LIST_EACH (struct gt_stream, stream, &gt_client.lanes[i]->streams, link) {
-            stream->place.lent = 0;
+            prune(&stream->loans);
+            stream->place.lent = gt_tally_top(&stream->stragglers, gt_lane_priority(stream->lane));
         }
     }
-    for (struct gt_loan **link = &from_threads; *link;) {
-        struct gt_loan *loan = *link;
-        if (loan->ended) {
-            *link = loan->next;
-            put(loan);
-            continue;
-        }
-        if (gt_client.lane_count > 0) {
-            lend(gt_level_of(loan->rank, gt_lane_priority(gt_client.lanes[0])), loan, 0);
-        }
-        link = &loan->next;
+    prune(&from_threads);
+    for (const struct gt_loan *loan = from_threads; loan && gt_client.lane_count > 0;
+         loan = loan->next) {
+        lend(gt_level_of(loan->rank, gt_lane_priority(gt_client.lanes[0])), loan, 0);
     }
     for (bool rose = true; rose;) {
         rose = false;

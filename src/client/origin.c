@@ -41,7 +41,7 @@ void gt_stream_origin(struct gt_stream *stream, const struct gt_command *command
                       struct gt_origin *origin)
 {
     origin->rank = gt_ranks_in_use() ? gt_command_rank(stream, command) : (struct gt_rank){0};
-    gt_client_label(&origin->label, command->name, true);
+    gt_client_label(&origin->label, command->name, gt_lane_is_contested(stream->lane));
 }
 
 void gt_stream_set_hint(struct gt_stream *stream, enum gt_hint hint)

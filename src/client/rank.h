@@ -58,6 +58,9 @@ bool gt_gate_lends(void);
 struct gt_loan *gt_batch_lend(struct gt_batch *batch, struct gt_stream *to);
 struct gt_loan *gt_thread_lend(struct gt_stream *to);
 
+/* For a marker or barrier that is in no batch: its stream passes on whatever level it has. */
+struct gt_loan *gt_stream_lend(struct gt_stream *from, struct gt_stream *to);
+
 /* gt_loan_end is then to be called once more, and the first call ends the loan. */
 void gt_loan_share(struct gt_loan *loan);
 

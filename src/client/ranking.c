@@ -233,8 +233,14 @@ static void rank_lane(struct gt_lane *lane, gt_nanos now)
     ranks->demand = 0;
     ranks->due = GT_NEVER;
     for (gt_level level = 1; level <= GT_TOP_LEVEL; level++) {
-        ranks->claims[level].ends_at = GT_MIN(ranks->claims[level].ends_at, now + GT_CLAIM_LINGER);
+        struct gt_level_claim *claim = &ranks->claims[level];
+        claim->ends_at = GT_MIN(claim->ends_at, now + GT_CLAIM_LINGER);
+        /* What was the job's priority is no sign of what its threads will use. */
+        if (job != ranks->job && gt_level_priority(level) == ranks->job) {
+            claim->used_at = claim->ends_at = 0;
+        }
     }
+    ranks->job = job;
     GT_LIST_EACH (struct gt_stream, stream, &lane->streams, link) {
         place_stream(stream, job, now);
         prepared = GT_MAX(prepared, gt_level_of((struct gt_rank){0, (int8_t)stream->hint}, job));

@@ -34,7 +34,8 @@ struct gt_level_claim {
 
 /* All zeros unless ranks are in use. */
 struct gt_lane_ranks {
-    gt_level demand;  /* of the highest claim */
+    gt_wire_priority job; /* as of the last update */
+    gt_level demand;      /* of the highest claim */
     gt_level ceiling; /* the highest that was used lately, or that rules and hints prepare for */
     bool mixed;       /* more than one level was used lately */
     gt_nanos due;     /* when time alone could change a claim or a hold */
@@ -99,6 +100,12 @@ static inline gt_wire_priority gt_lane_priority(const struct gt_lane *lane)
 {
     const gt_wire_priority told = atomic_load(&lane->shared->priority);
     return told ? GT_MIN(told, GT_MOST_WIRE_PRIORITY) : GT_PRIORITY_NORMAL + 1;
+}
+
+/* Whether anything could wait for its work, so that the log may need to name it. */
+static inline bool gt_lane_is_contested(const struct gt_lane *lane)
+{
+    return lane->ranks.mixed || (atomic_load(&lane->shared->gate) & GT_GATE_WATCHED);
 }
 
 /* What a priority is worth between jobs, where the job's user may have a limit. */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "client/batch.h"
+#include "client/loan.h"
 #include "client/origin.h"
 #include "client/pacer.h"
 #include "client/ranking.h"
@@ -53,6 +54,7 @@ struct gt_stream *gt_stream_open(struct gt_lane *lane, const struct gt_queue_ops
 void gt_stream_put(struct gt_stream *stream)
 {
     if (--stream->references == 0) {
+        gt_loans_drop(&stream->loans);
         gt_list_remove(&stream->link);
         gt_client_unlock();
         stream->ops->destroy(stream->queue);
@@ -122,6 +124,9 @@ static void seal(struct gt_stream *stream)
 {
     struct gt_batch *tail = stream->tail;
     stream->tail = NULL;
+    if (tail && stream->order == GT_ORDERED && tail->callers > 0) {
+        gt_straggling_begins(tail);
+    }
     /* An unordered batch is watched by its last command, so its last caller does this. */
     if (tail && (stream->order == GT_ORDERED || tail->callers == 0)) {
         watch(tail);
@@ -185,12 +190,10 @@ static void put_barrier(struct gt_batch *batch)
 
 GT_OUT_OF_LINE static void label_batch(struct gt_batch *batch, const struct gt_command *command)
 {
-    const struct gt_lane *lane = batch->lane;
     if (command->origin) {
         batch->label = command->origin->label;
     } else {
-        gt_client_label(&batch->label, command->name,
-                        lane->ranks.mixed || (atomic_load(&lane->shared->gate) & GT_GATE_WATCHED));
+        gt_client_label(&batch->label, command->name, gt_lane_is_contested(batch->lane));
     }
 }
 
@@ -292,6 +295,9 @@ void gt_submit_begin(struct gt_stream *stream, const struct gt_command *command,
     const gt_nanos cost = command->kind == GT_COMMAND_WORK ? gt_cost_of_next(command->key) : 0;
     const struct gt_rank rank =
         gt_ranks_in_use() ? gt_command_rank(stream, command) : (struct gt_rank){0};
+    if (command->blocks && gt_ranks_in_use()) {
+        submission->loan = gt_call_lend(stream, rank);
+    }
     if (may_join(stream->tail, command, cost, rank)) {
         submission->batch = stream->tail;
         add_command(stream->tail, command, cost);
@@ -335,8 +341,12 @@ static struct gt_signal *leave_batch(const struct gt_submission *submission,
         batch->signal = signal;
         signal = older;
     }
-    if (stream->order == GT_UNORDERED && batch != stream->tail && batch->callers == 0) {
-        watch(batch);
+    if (batch != stream->tail && batch->callers == 0) {
+        if (stream->order == GT_UNORDERED) {
+            watch(batch);
+        } else if (batch->straggles) {
+            gt_straggling_ends(batch, outcome);
+        }
     }
     gt_batch_put(batch);
     return signal;
@@ -350,6 +360,9 @@ void gt_submit_end(const struct gt_submission *submission, enum gt_outcome outco
         signal = leave_batch(submission, outcome, signal);
     }
     stream->callers--;
+    if (submission->loan) {
+        gt_loan_end_locked(submission->loan);
+    }
     if (outcome == GT_OUTCOME_DRAINED) {
         finish_all(submission);
     }
@@ -367,7 +380,7 @@ void gt_submit_end(const struct gt_submission *submission, enum gt_outcome outco
 void gt_drain_begin(struct gt_stream *stream, struct gt_submission *submission)
 {
     *submission = (struct gt_submission){0};
-    if (stream->generation == generation && !gt_list_empty(&stream->batches)) {
+    if (stream->generation == generation && (!gt_list_empty(&stream->batches) || stream->loans)) {
         *submission = (struct gt_submission){
             .stream = stream, .position = stream->position, .alone = stream->callers == 0};
         submission->loan = gt_ranks_in_use() ? gt_thread_lend(stream) : NULL;
@@ -377,8 +390,10 @@ void gt_drain_begin(struct gt_stream *stream, struct gt_submission *submission)
 
 void gt_drain_end(const struct gt_submission *submission, enum gt_outcome outcome)
 {
-    gt_loan_end(submission->loan);
     gt_client_lock();
+    if (submission->loan) {
+        gt_loan_end_locked(submission->loan);
+    }
     if (outcome == GT_OUTCOME_DRAINED) {
         finish_all(submission);
     }

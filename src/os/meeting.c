@@ -8,27 +8,52 @@
 
 __attribute__((used)) _Atomic uint32_t gt_meeting_point;
 
+/*
+ * Two distances from the note as it was linked, which need no relocation. Only their difference is
+ * used, because tools such as patchelf move notes.
+ */
 struct note {
     ElfW(Nhdr) header;
     char owner[sizeof OWNER];
-    int32_t distance; /* from here to the meeting point, so that it needs no relocation */
+    int32_t to_point;
+    int32_t to_elf_header; /* from four bytes further on */
 };
 
 __asm__(".pushsection .note.gputurn, \"a\", %note\n"
         ".balign 4\n"
-        ".long 8, 4, 1\n"
+        ".long 8, 8, 1\n"
         ".asciz \"" OWNER "\"\n"
         ".long gt_meeting_point - .\n"
+        ".hidden __ehdr_start\n"
+        ".long __ehdr_start - .\n"
         ".popsection");
 
-static _Atomic uint32_t *point_in(const char *notes, size_t size)
+/* NULL unless that much is loaded there, with that access. */
+static char *loaded_at(const struct dl_phdr_info *object, uintptr_t place, size_t size,
+                       uint32_t access)
 {
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && (segment->p_flags & access) &&
+            place >= segment->p_vaddr && place + size <= segment->p_vaddr + segment->p_memsz) {
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers */
+            return (char *)(object->dlpi_addr + place);
+        }
+    }
+    return NULL;
+}
+
+static _Atomic uint32_t *point_in(const struct dl_phdr_info *object, const ElfW(Phdr) * segment)
+{
+    const char *notes = loaded_at(object, segment->p_vaddr, segment->p_memsz, PF_R);
     struct note note;
-    for (size_t at = 0; at + sizeof note <= size;) {
+    for (size_t at = 0; notes && at + sizeof note <= segment->p_memsz;) {
         memcpy(&note, notes + at, sizeof note);
         if (note.header.n_namesz == sizeof OWNER && note.header.n_type == 1 &&
             memcmp(note.owner, OWNER, sizeof OWNER) == 0) {
-            return (void *)(notes + at + offsetof(struct note, distance) + note.distance);
+            /* A shared object's header is its address 0. */
+            const intptr_t place = (intptr_t)note.to_point - note.to_elf_header - 4;
+            return (void *)loaded_at(object, (uintptr_t)place, sizeof gt_meeting_point, PF_W);
         }
         at += sizeof note.header + ((size_t)note.header.n_namesz + 3) / 4 * 4 +
               ((size_t)note.header.n_descsz + 3) / 4 * 4;
@@ -48,11 +73,7 @@ static int meet(struct dl_phdr_info *object, size_t size, void *unused)
     (void)unused;
     for (size_t i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers */
-        const char *notes = (const char *)(object->dlpi_addr + segment->p_vaddr);
-        _Atomic uint32_t *theirs = segment->p_type == PT_NOTE && segment->p_align <= 4
-                                       ? point_in(notes, segment->p_memsz)
-                                       : NULL;
+        _Atomic uint32_t *theirs = segment->p_type == PT_NOTE ? point_in(object, segment) : NULL;
         if (theirs) {
             pass_on(theirs, &gt_meeting_point);
             pass_on(&gt_meeting_point, theirs);

@@ -1,6 +1,7 @@
 """Priority inside one process. These count commands; bench/figures/threads.py times them."""
 
 import os
+import random
 import signal
 
 import pytest
@@ -13,6 +14,8 @@ LOW, NORMAL, HIGH, URGENT = 1, 2, 3, 4
 # What a held queue may still complete: a window of 1 ms kernels, with room for a slow machine.
 FEW = 30
 BACKLOG = 3000
+# Seconds. After 30, held work gets a turn with or without a loan.
+BEFORE_A_TURN = 25
 
 
 def crew_in(gputurn, *options, env=None):
@@ -235,7 +238,9 @@ def starved(gputurn, *bulk_options, env=None, options=()):
 
 def await_done(crew, queue, count):
     """Polls, since a thread that waited would lend its own priority."""
-    wait_until(lambda: crew(f"main done {queue}") >= count, f"{queue} to complete", patience=25)
+    wait_until(
+        lambda: crew(f"main done {queue}") >= count, f"{queue} to complete", patience=BEFORE_A_TURN
+    )
 
 
 def assert_only_lent(crew, needed):
@@ -289,7 +294,7 @@ def test_a_loan_reaches_another_device(gputurn):
 def test_an_urgent_thread_that_blocks_lends_to_what_it_waits_for(gputurn, call, needed):
     crew = starved(gputurn)
     crew.send(f"prover {call}")
-    crew.receive(patience=25)
+    crew.receive(patience=BEFORE_A_TURN)
     crew("sealer kernels bulk bulk_proof 100 1")
     assert_only_lent(crew, needed)
 
@@ -311,6 +316,35 @@ def test_in_an_unordered_queue_urgent_work_passes_unless_there_is_a_barrier(gput
     crew("prover kernels bulk block_proof 1 1")
     await_done(crew, "bulk block_proof", 4)
     assert_only_lent(crew, 600)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_SEEDS", 6))))
+def test_urgent_work_gets_through_any_web_of_held_work(gputurn, seed):
+    """Nothing low moves without a loan, so a dependency that the gate misses shows as a hang."""
+    choose = random.Random(seed)
+    crew = starved(gputurn)
+    queues = [f"q{number}" for number in range(4)]
+    for queue in queues:
+        crew(f"sealer queue {queue} " + choose.choice(["", "low", "high", "unordered"]))
+    events = []
+    for _ in range(5):
+        for _ in range(choose.randint(1, 15)):
+            queue = choose.choice(queues)
+            after = " ".join(choose.sample(events, min(choose.randint(0, 3), len(events))))
+            if choose.random() < 0.1:
+                crew(f"sealer barrier {queue}")
+            work = f"kernels {queue} bulk_proof {choose.randint(1, 4)} 0.3"
+            work = f"marker {queue}" if after and choose.random() < 0.2 else work
+            events.append(f"{queue}:{crew(f'sealer {work} {after}')}")
+        queue, event = choose.choice(queues), choose.choice(events)
+        if choose.random() < 0.5:
+            call = choose.choice([f"wait {event}", f"finish {queue}", f"read {queue}"])
+            crew.send(f"prover {call}")
+            crew.receive(patience=BEFORE_A_TURN)
+        else:
+            done = crew(f"main done {queue} block_proof")
+            crew(f"prover kernels {queue} block_proof 1 0.3 {event}")
+            await_done(crew, f"{queue} block_proof", done + 1)
 
 
 def test_urgent_work_that_waits_for_the_program_holds_nobody(gputurn):
@@ -344,5 +378,5 @@ def test_legal_programs_stay_legal_when_their_kernels_rank_differently(gputurn, 
         "[rule a]\nkernel = stir\npriority = low\n[rule b]\nkernel = *\npriority = urgent\n",
     )
     env, options = setting(case)
-    result = gputurn("run", *options, "--", LEGAL, case, env=env, patience=25)
+    result = gputurn("run", *options, "--", LEGAL, case, env=env, patience=BEFORE_A_TURN)
     assert (result.stderr, result.stdout) == ("", native_output(case))

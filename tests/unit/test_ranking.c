@@ -5,6 +5,7 @@
 
 #include "client/ranking.h"
 #include "client/window.h"
+#include "os/clock.h"
 
 #define MS GT_MILLISECOND
 #define NOW (1000 * GT_SECOND)
@@ -136,6 +137,49 @@ TEST(work_whose_prerequisites_nobody_checked_lends_to_all_that_is_older)
     assert_int_equal(streams[2].gated, 1);
 }
 
+/* A driver that takes everything, and never finishes anything. */
+static struct gt_barrier *block(struct gt_queue *queue GT_UNUSED)
+{
+    return (struct gt_barrier *)&lane;
+}
+
+static struct gt_signal *mark(struct gt_queue *queue GT_UNUSED)
+{
+    return (struct gt_signal *)&lane;
+}
+
+static bool watch(struct gt_queue *queue GT_UNUSED, struct gt_signal *signal GT_UNUSED,
+                  struct gt_batch *batch GT_UNUSED)
+{
+    return true;
+}
+
+static void submit(struct gt_rank rank, struct gt_submission *submission)
+{
+    const struct gt_origin origin = {.rank = rank};
+    gt_submit_begin(&streams[0], &(struct gt_command){.origin = &origin}, submission);
+    made[made_count++] = submission->batch;
+}
+
+TEST(a_command_that_is_slow_to_reach_a_shared_queue_lends_to_what_got_there_first)
+{
+    static const struct gt_queue_ops ops = {.block = block, .mark = mark, .watch = watch};
+    streams[0].ops = &ops;
+    streams[0].references = 1;
+    struct gt_submission slow;
+    struct gt_submission quick;
+    gt_client_lock();
+    submit(high, &slow);
+    submit(low, &quick);
+    gt_submit_end(&quick, GT_OUTCOME_QUEUED, NULL);
+    queue(&streams[1], jobs_own, MS);
+    gt_batch_finish(slow.batch, gt_now());
+    assert_ptr_equal(survey_at(gt_now() + 10 * MS).next, quick.batch);
+    gt_submit_end(&slow, GT_OUTCOME_QUEUED, NULL);
+    assert_ptr_equal(survey_at(gt_now() + 20 * MS).next, quick.batch);
+    gt_client_unlock();
+}
+
 int main(void)
 {
 #define CASE(name) cmocka_unit_test_setup_teardown(name, reset, free_batches)
@@ -145,6 +189,7 @@ int main(void)
         CASE(higher_work_that_overruns_may_be_waiting_for_the_lower_and_stops_holding_it),
         CASE(below_higher_work_the_window_is_tight_and_takes_no_room_from_it),
         CASE(work_of_the_jobs_own_priority_follows_a_change_to_it),
+        CASE(a_command_that_is_slow_to_reach_a_shared_queue_lends_to_what_got_there_first),
         CASE(work_whose_prerequisites_nobody_checked_lends_to_all_that_is_older),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -74,7 +74,8 @@ static bool classify(struct gt_cl_call *call, const struct gt_queue *queue,
     if (has_waits != (call->waits != NULL)) {
         return false; /* the driver refuses this */
     }
-    *command = (struct gt_command){.kind = call->kind, .name = call->name, .origin = call->origin};
+    *command = (struct gt_command){
+        .kind = call->kind, .name = call->name, .blocks = call->drains, .origin = call->origin};
     if (has_waits || call->kind == GT_COMMAND_FENCE) {
         const enum gt_wait_check check = gt_stream_wait_check(queue->stream, gt_cl_events_owed());
         if (call->kind != GT_COMMAND_WORK && queue->order == GT_UNORDERED) {
@@ -146,6 +147,9 @@ const cl_icd_dispatch *gt_cl_begin(struct gt_cl_call *call)
         gt_submit_begin(queue->stream, &command, &call->submission);
     }
     gt_client_unlock();
+    if (call->kind != GT_COMMAND_WORK && queue && queue->order == GT_UNORDERED) {
+        gt_cl_lend_from(queue, call->wait_count, call->waits);
+    }
     if (!queue || !call->submission.stream) {
         return gt_cl_driver(call->queue);
     }

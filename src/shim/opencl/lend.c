@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "shim/opencl/queue.h"
-
 /* NULL for a user event, and for a command that has run. */
 static cl_command_queue queue_with(cl_event event)
 {
@@ -17,8 +15,8 @@ static cl_command_queue queue_with(cl_event event)
     return queue;
 }
 
-/* From the calling thread if there is no batch. */
-static struct gt_loan *lend(cl_event event, struct gt_batch *batch, bool shared)
+/* From the calling thread if there is neither batch nor stream. That loan has two ends. */
+static struct gt_loan *lend(cl_event event, struct gt_batch *batch, struct gt_stream *from)
 {
     cl_command_queue handle = queue_with(event);
     if (!handle) {
@@ -27,8 +25,10 @@ static struct gt_loan *lend(cl_event event, struct gt_batch *batch, bool shared)
     gt_client_lock();
     const struct gt_queue *queue = gt_cl_queue_find(handle);
     struct gt_stream *to = queue ? queue->stream : NULL;
-    struct gt_loan *loan = batch ? gt_batch_lend(batch, to) : gt_thread_lend(to);
-    if (loan && shared) {
+    struct gt_loan *loan = batch  ? gt_batch_lend(batch, to)
+                           : from ? gt_stream_lend(from, to)
+                                  : gt_thread_lend(to);
+    if (loan && !batch && !from) {
         gt_loan_share(loan);
     }
     gt_client_unlock();
@@ -51,7 +51,23 @@ static void end_with(cl_event event, struct gt_loan *loan)
 void gt_cl_lend_to(cl_event event, struct gt_batch *batch)
 {
     if (gt_gate_lends()) {
-        end_with(event, lend(event, batch, false));
+        end_with(event, lend(event, batch, NULL));
+    }
+}
+
+/* An invalid event is the driver's to refuse, so nobody is asked about one that looks it. */
+static bool looks_valid(cl_event event, const void *companion)
+{
+    return event && gt_cl_table_of(event) == gt_cl_table_of(companion);
+}
+
+GT_OUT_OF_LINE void gt_cl_lend_from(const struct gt_queue *queue, cl_uint count,
+                                    const cl_event *events)
+{
+    for (cl_uint i = 0; events && gt_gate_lends() && i < count; i++) {
+        if (looks_valid(events[i], queue->handle)) {
+            end_with(events[i], lend(events[i], NULL, queue->stream));
+        }
     }
 }
 
@@ -60,10 +76,9 @@ static cl_int CL_API_CALL wait_for_events(cl_uint count, const cl_event *events)
     cl_event first = count > 0 && events ? events[0] : NULL;
     struct gt_loan **loans = first && gt_gate_lends() ? calloc(count, sizeof *loans) : NULL;
     for (cl_uint i = 0; loans && i < count; i++) {
-        /* An invalid event is the driver's to refuse. */
-        if (events[i] && gt_cl_table_of(events[i]) == gt_cl_table_of(first)) {
+        if (looks_valid(events[i], first)) {
             /* A callback ends it as early as can be, but never comes for a failed command. */
-            loans[i] = lend(events[i], NULL, true);
+            loans[i] = lend(events[i], NULL, NULL);
             end_with(events[i], loans[i]);
         }
     }
