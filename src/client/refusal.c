@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "client/ledger.h"
 #include "client/state.h"
+#include "client/track.h"
 #include "os/clock.h"
 
 #define FIRST_SILENCE (10 * GT_SECOND)
@@ -11,9 +12,13 @@ void gt_ledger_explain(const struct gt_lane *lane, gt_bytes bytes, enum gt_verdi
     static struct {
         gt_nanos until;
         gt_nanos length;
-    } silences[GT_VERDICT_STANDOFF + 1];
+    } silences[GT_VERDICT_OVER_QUOTA + 1];
     const size_t kind = GT_MIN((size_t)verdict, GT_COUNT(silences) - 1);
-    if (verdict == GT_VERDICT_GRANTED || gt_now() < silences[kind].until) {
+    if (verdict == GT_VERDICT_GRANTED) {
+        return;
+    }
+    gt_track_refusal(lane, bytes, verdict);
+    if (gt_now() < silences[kind].until) {
         return;
     }
     silences[kind].length = GT_MAX(FIRST_SILENCE, 4 * silences[kind].length);
@@ -24,6 +29,9 @@ void gt_ledger_explain(const struct gt_lane *lane, gt_bytes bytes, enum gt_verdi
         gt_format(reason, sizeof reason, "the job's --gpu-mem is %s", gt_size_text(lane->cap).text);
     } else if (verdict == GT_VERDICT_OVER_DEVICE) {
         gt_copy(reason, sizeof reason, "that would not fit even with no other job");
+    } else if (verdict == GT_VERDICT_OVER_QUOTA) {
+        gt_copy(reason, sizeof reason,
+                "this user's jobs would exceed their gpu-mem in gputurn.conf");
     } else if (verdict == GT_VERDICT_STANDOFF) {
         gt_copy(reason, sizeof reason, "every job there waits for more, and nothing can move");
     }

@@ -25,8 +25,11 @@ struct gt_made {
     gt_bytes bytes;
     const struct gt_lane *lane; /* NULL if unknown, or for the host */
     struct gt_handle parent;    /* what it keeps alive, or dies with: usually its context */
-    bool borrowed;              /* the program may use it, but holds no reference yet */
+    bool borrowed;              /* it is not the program's to release: only gt_track_vouch */
 };
+
+/* For the client core: once, and before it registers its own handlers for fork. */
+void gt_track_start(void);
 
 /*
  * Whether the job runs with --leaks. Without it, only kinds that are memory and contexts are
@@ -58,11 +61,38 @@ void gt_track_used(struct gt_handle handle, const char *call);
 /* The same for a word that only may be an address, such as a kernel's argument. Reports nothing. */
 void gt_track_touched(uint64_t address);
 
+/* Reports a use after release likewise, for a call that is no use of the object's contents. */
+void gt_track_check(struct gt_handle handle, const char *call);
+
+/*
+ * A command has used the memory on that lane, or else the driver, which allocates late, has found
+ * no room for it.
+ */
+void gt_track_placed(struct gt_handle handle, const struct gt_lane *lane, bool has_room);
+
+/* The clock of last uses. It ticks every few milliseconds, and is quick to read. */
+gt_nanos gt_track_time(void);
+
+/* Three ways in which a handle that looks stale can be sound. The driver has just given it out. */
+void gt_track_vouch(struct gt_handle handle);
+
+/* A callback will be given it, perhaps after its release. */
+void gt_track_called_back(struct gt_handle handle);
+
+/* The program can make objects of this kind by a call that the shim does not follow. */
+void gt_track_doubt(enum gt_object_kind kind);
+
 /*
  * The driver has destroyed everything that has `parent` for an ancestor, as the end or the reset of
  * a CUDA context does. The parent's own references stay as they are.
  */
 void gt_track_swept(struct gt_handle parent, const char *call);
+
+/*
+ * What lies behind this thread's next shortage. GT_VERDICT_GRANTED stands for the driver's own
+ * refusal. gt_ledger_explain calls this.
+ */
+void gt_track_refusal(const struct gt_lane *lane, gt_bytes bytes, enum gt_verdict verdict);
 
 struct gt_shortage {
     const char *call;

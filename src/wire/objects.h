@@ -1,6 +1,8 @@
 /* The kinds of object that shims track. The numbers are stored, so new ones go at the end. */
 #pragma once
 
+#include <stdbool.h>
+
 enum gt_object_kind {
     GT_OBJECT_NONE = 0,
     /* Memory that is known by its address. */
@@ -27,3 +29,8 @@ enum gt_object_kind {
 };
 
 #define GT_OBJECT_KINDS 18
+
+static inline bool gt_object_is_address(enum gt_object_kind kind)
+{
+    return kind >= GT_OBJECT_DEVICE_MEMORY && kind <= GT_OBJECT_PINNED_MEMORY;
+}

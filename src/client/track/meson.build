@@ -1,1 +1,9 @@
-track_sources = files('track.c')
+track_sources = files(
+  'cfi.c',
+  'modules.c',
+  'objects.c',
+  'shortage.c',
+  'sites.c',
+  'store.c',
+  'track.c',
+)

@@ -1,4 +1,5 @@
 /* The calls that make memory objects. */
+#include "client/track.h"
 #include "shim/opencl/memory/room.h"
 #include "shim/opencl/memory/use.h"
 
@@ -53,6 +54,9 @@ static cl_mem charge_and_make(struct gt_cl_store *store, const struct gt_cl_devi
             go_on = gt_cl_is_shortage(*status) && gt_cl_room_retry(store, &retry);
             gt_client_unlock();
         }
+    }
+    if (!real && gt_cl_is_shortage(*status)) {
+        gt_track_refusal(NULL, store->bytes, GT_VERDICT_GRANTED);
     }
     return real;
 }

@@ -6,6 +6,7 @@
 #include "os/clock.h"
 #include "shim/opencl/memory/object.h"
 #include "shim/opencl/memory/pause.h"
+#include "shim/opencl/queue.h"
 
 #define ROUND (25 * GT_MILLISECOND)
 /* Work that waits for the program is unlikely to move while the program's calls are paused. */
@@ -80,12 +81,9 @@ static void CL_CALLBACK on_finished(cl_event event GT_UNUSED, cl_int status GT_U
 static cl_event mark(cl_command_queue handle)
 {
     const cl_icd_dispatch *cl = gt_cl_driver(handle);
-    cl_event marker = NULL;
-    const cl_int status = cl->clEnqueueMarkerWithWaitList
-                              ? cl->clEnqueueMarkerWithWaitList(handle, 0, NULL, &marker)
-                              : cl->clEnqueueMarker(handle, &marker);
+    cl_event marker = gt_cl_mark(cl, handle);
     cl->clFlush(handle);
-    return status == CL_SUCCESS ? marker : NULL;
+    return marker;
 }
 
 void gt_cl_unordered_close(struct gt_cl_unordered *queue)

@@ -48,6 +48,7 @@ struct gt_cl_store {
     unsigned incarnation; /* how often it was made again */
     uint64_t used_in;     /* the epoch of the last command that used it; 0 for none */
     uint64_t tried_in;    /* the epoch in which it last failed to move */
+    gt_nanos tracked_at;  /* when the tracker last heard of a use */
     bool fixed;           /* it can never move */
     bool moving;          /* one thread is releasing or making its objects, and others wait */
     void *saved;          /* its contents while it is evicted, unless it never had any */

@@ -1,6 +1,7 @@
 /* Shared virtual memory. The program has its address, so it never moves. */
 #include <stdlib.h>
 
+#include "client/track.h"
 #include "shim/opencl/memory/room.h"
 
 struct region {
@@ -72,7 +73,18 @@ static void *allocate_into(struct region *region, const struct request *request,
     if (pointer && !kept) {
         gt_cl_driver(request->context)->clSVMFree(request->context, pointer);
     }
-    return kept ? pointer : NULL;
+    const struct gt_lane *lane = gt_cl_device_lane(devices->records[0]);
+    if (!kept) {
+        gt_track_shortage(&(struct gt_shortage){
+            .call = "clSVMAlloc", .error = "a null pointer", .bytes = request->size, .lane = lane});
+        return NULL;
+    }
+    gt_track_made(&(struct gt_made){.handle = GT_HANDLE(GT_OBJECT_SHARED_MEMORY, pointer),
+                                    .call = "clSVMAlloc",
+                                    .bytes = request->size,
+                                    .lane = lane,
+                                    .parent = GT_HANDLE(GT_OBJECT_CONTEXT, request->context)});
+    return pointer;
 }
 
 static void forget(struct region *region)
@@ -111,6 +123,7 @@ static void CL_API_CALL free_now(cl_context context, void *pointer)
     gt_client_lock();
     struct gt_cl_handle *region = context ? gt_cl_handles_release(&regions, pointer) : NULL;
     gt_client_unlock();
+    gt_track_released(GT_HANDLE(GT_OBJECT_SHARED_MEMORY, context ? pointer : NULL), "clSVMFree");
     gt_cl_driver(context)->clSVMFree(context, pointer);
     forget((struct region *)region);
 }

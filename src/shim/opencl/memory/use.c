@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "client/track.h"
 #include "os/clock.h"
 #include "shim/opencl/memory/pause.h"
 #include "shim/opencl/memory/restore.h"
@@ -186,9 +187,19 @@ cl_int gt_cl_use_begin(struct gt_cl_use *use)
     return status;
 }
 
+static struct gt_handle tracked(const struct gt_cl_store *store)
+{
+    return GT_HANDLE(GT_OBJECT_BUFFER, gt_cl_memory_handle(store->owner));
+}
+
 static void note_command(const struct gt_cl_use *use, struct gt_cl_store *store, bool followed)
 {
     struct gt_cl_charge *charge = use->lane ? gt_cl_store_charge(store, use->lane) : NULL;
+    const gt_nanos now = gt_track_time();
+    if (now != store->tracked_at || (charge && !charge->placed)) {
+        store->tracked_at = now;
+        gt_track_placed(tracked(store), charge ? use->lane : NULL, true);
+    }
     if (charge) {
         charge->placed = true;
     }
@@ -218,6 +229,28 @@ void gt_cl_use_end(struct gt_cl_use *use, enum gt_cl_use_outcome outcome)
         gt_cl_memory_put(memory);
     }
     forget_objects(use);
+}
+
+/* What a driver that allocates late has refused is what the call asked for, and holds nothing. */
+static void note_refusal(struct gt_cl_use *use)
+{
+    bool stale = false;
+    gt_bytes bytes = 0;
+    const size_t count = find_objects(use, &stale) ? use->held_count : 0;
+    for (size_t i = 0; i < count; i++) {
+        struct gt_cl_store *store = held(use)[i]->store;
+        const struct gt_cl_charge *charge = gt_cl_store_charge(store, use->lane);
+        size_t first = 0;
+        while (held(use)[first]->store != store) {
+            first++;
+        }
+        if (first == i && charge && !charge->placed) {
+            bytes += store->bytes;
+            gt_track_placed(tracked(store), use->lane, false);
+        }
+    }
+    forget_objects(use);
+    gt_track_refusal(use->lane, bytes, GT_VERDICT_GRANTED);
 }
 
 bool gt_cl_use_retry(struct gt_cl_use *use, cl_int status)
@@ -250,5 +283,8 @@ bool gt_cl_use_retry(struct gt_cl_use *use, cl_int status)
     suspect->holds++;
     const bool again = gt_ledger_retry(most_patient, &use->retry);
     gt_cl_memory_put(suspect);
+    if (!again) {
+        note_refusal(use);
+    }
     return again;
 }

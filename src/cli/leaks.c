@@ -1,0 +1,105 @@
+#include <inttypes.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/report.h"
+#include "control/request.h"
+#include "leaks/keeper.h"
+#include "leaks/live.h"
+#include "leaks/room.h"
+
+static const struct gt_report_syntax syntax = {
+    .help = "Usage: gputurn leaks JOB [--limit N] [--json]\n\n"
+            "Shows the call sites at which a running job made the objects that it still has, and\n"
+            "marks what keeps growing, with the rate and the time until the device is full. Host\n"
+            "memory, threads and file descriptors are followed too. A job has its memory and\n"
+            "contexts tracked, and with 'gputurn run --leaks' all its objects.\n\n"
+            "  --limit N  show the first N sites (20); 0 for all\n"
+            "  --json     print one JSON document, with all sites\n",
+    .takes_job = true,
+    .default_limit = 20,
+};
+
+static bool check_owner(const json_t *job, struct gt_error *error)
+{
+    const uint64_t id = gt_json_count(job, "id");
+    const uid_t user = (uid_t)gt_json_count(job, "user");
+    if (!gt_json_flag(job, "private")) {
+        return true;
+    }
+    const struct passwd *entry = getpwuid(user);
+    return entry ? gt_fail(error, "job %" PRIu64 " belongs to user %s", id, entry->pw_name)
+                 : gt_fail(error, "job %" PRIu64 " belongs to user %u", id, user);
+}
+
+static bool collect(const json_t *job, struct gt_censuses *censuses, struct gt_error *error)
+{
+    struct gt_instance instance;
+    uint64_t identity[2];
+    if (!check_owner(job, error) || !gt_instance_find(&instance, error)) {
+        return false;
+    }
+    gt_instance_identity(&instance, identity);
+    gt_live_collect(gt_json_count(job, "id"), identity, censuses);
+    return censuses->count > 0 || gt_json_count(job, "gpu_memory") == 0 ||
+           gt_fail(error,
+                   "job %" PRIu64 " holds GPU memory, but its records are out of reach: its "
+                   "supervisor has been killed, or is another user's, or in another container",
+                   gt_json_count(job, "id"));
+}
+
+static void print(const struct gt_report_options *options, json_t *report)
+{
+    if (options->json) {
+        gt_print_json(report);
+        return;
+    }
+    json_auto_t *lines = gt_live_lines(report, options->limit);
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        gt_print_line("%s", json_string_value(json_array_get(lines, i)));
+    }
+}
+
+static bool show(const struct gt_report_options *options, struct gt_error *error)
+{
+    json_auto_t *found = NULL;
+    json_t *request = json_pack("{ss so}", "op", "find", "job", gt_json_text(options->job));
+    if (gt_daemon_request(request, GT_LAUNCH_IF_ABSENT, &found, error) != GT_CONTACT_MADE) {
+        return false;
+    }
+    json_auto_t *status = gt_daemon_status(GT_LAUNCH_IF_ABSENT, error);
+    const json_t *job = gt_status_item(status, "jobs", json_incref(json_object_get(found, "id")));
+    if (!job) {
+        return status && gt_fail(error, "job '%s' has just ended", options->job);
+    }
+    struct gt_censuses censuses = {0};
+    const bool collected = collect(job, &censuses, error);
+    if (collected) {
+        json_auto_t *report = gt_live_report(gt_json_count(job, "id"), &censuses, status);
+        print(options, report);
+    }
+    gt_censuses_free(&censuses);
+    return collected;
+}
+
+int gt_command_leaks(int argc, char *argv[])
+{
+    struct gt_report_options options;
+    struct gt_error error;
+    int status = GT_EXIT_OK;
+    if (!gt_parse_report_options(argc, argv, &syntax, &options, &status)) {
+        return status;
+    }
+    if (!options.job) {
+        gt_warn("name a running job: 'gputurn leaks JOB'. For a report at exit, write "
+                "'gputurn run --leaks -- COMMAND'.");
+        return GT_EXIT_USAGE;
+    }
+    if (!show(&options, &error)) {
+        gt_warn("%s", error.text);
+        return GT_EXIT_FAILURE;
+    }
+    return GT_EXIT_OK;
+}

@@ -1,0 +1,192 @@
+#include "client/track/modules.h"
+
+#include <link.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+typedef ElfW(Phdr) segment;
+
+struct search {
+    uintptr_t address;
+    bool found;
+    struct dl_phdr_info module;
+};
+
+/* The names that the loader knew the recorded modules by. Its own may be freed by dlclose. */
+static char *loaded_as[GT_MOST_MODULES];
+
+static const segment *segment_with(const struct dl_phdr_info *module, uintptr_t address)
+{
+    for (size_t i = 0; i < module->dlpi_phnum; i++) {
+        const segment *each = &module->dlpi_phdr[i];
+        if (each->p_type == PT_LOAD &&
+            address - module->dlpi_addr - each->p_vaddr < each->p_memsz) {
+            return each;
+        }
+    }
+    return NULL;
+}
+
+static const unsigned char *start_of(const struct dl_phdr_info *module, const segment *part)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the loader gives it */
+    return (const unsigned char *)(module->dlpi_addr + part->p_vaddr);
+}
+
+/* The loaded segment around one that only describes, or NULL if that cannot be read. */
+static const segment *readable_around(const struct dl_phdr_info *module, const segment *part)
+{
+    const segment *around = segment_with(module, (uintptr_t)start_of(module, part));
+    return around && (around->p_flags & PF_R) &&
+                   part->p_memsz <= around->p_vaddr + around->p_memsz - part->p_vaddr
+               ? around
+               : NULL;
+}
+
+static int match(struct dl_phdr_info *module, size_t size GT_UNUSED, void *argument)
+{
+    struct search *search = argument;
+    search->found = segment_with(module, search->address) != NULL;
+    search->module = (struct dl_phdr_info){.dlpi_addr = module->dlpi_addr,
+                                           .dlpi_name = module->dlpi_name,
+                                           .dlpi_phdr = module->dlpi_phdr,
+                                           .dlpi_phnum = module->dlpi_phnum};
+    return search->found;
+}
+
+static struct gt_cfi_tables tables_of(const struct dl_phdr_info *module)
+{
+    for (size_t i = 0; i < module->dlpi_phnum; i++) {
+        const segment *index = &module->dlpi_phdr[i];
+        const segment *around =
+            index->p_type == PT_GNU_EH_FRAME ? readable_around(module, index) : NULL;
+        if (around) {
+            const unsigned char *from = start_of(module, around);
+            return (struct gt_cfi_tables){start_of(module, index), from, from + around->p_memsz};
+        }
+    }
+    return (struct gt_cfi_tables){0};
+}
+
+static void find_build_id(const unsigned char *notes, size_t size, size_t alignment,
+                          struct gt_module_record *record)
+{
+    ElfW(Nhdr) note;
+    for (size_t at = 0; at + sizeof note <= size;) {
+        memcpy(&note, notes + at, sizeof note);
+        const size_t name = at + sizeof note;
+        const size_t body = (name + note.n_namesz + alignment - 1) / alignment * alignment;
+        if (body + note.n_descsz <= size && note.n_type == NT_GNU_BUILD_ID &&
+            note.n_namesz == sizeof ELF_NOTE_GNU && note.n_descsz <= sizeof record->build_id &&
+            memcmp(notes + name, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0) {
+            memcpy(record->build_id, notes + body, note.n_descsz);
+            record->build_id_size = note.n_descsz;
+        }
+        at = (body + note.n_descsz + alignment - 1) / alignment * alignment;
+    }
+}
+
+/* The kernel's name for it, since the loader's may be relative to a folder that has been left. */
+static void find_path(const struct dl_phdr_info *module, uintptr_t address,
+                      struct gt_module_record *record)
+{
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    FILE *maps = *module->dlpi_name == '/' ? NULL : fopen("/proc/self/maps", "re");
+    char *line = NULL;
+    size_t size = 0;
+    gt_copy(record->path, sizeof record->path, module->dlpi_name);
+    while (maps && getline(&line, &size, maps) > 0) {
+        char *rest = NULL;
+        const uintptr_t from = strtoul(line, &rest, 16);
+        char *path = strchr(rest, '/');
+        if (path && address >= from && address < strtoul(rest + 1, NULL, 16)) {
+            path[strcspn(path, "\n")] = '\0';
+            gt_copy(record->path, sizeof record->path, path);
+            break;
+        }
+    }
+    free(line);
+    if (maps) {
+        fclose(maps);
+    }
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+static size_t record_module(struct gt_records *records, const struct dl_phdr_info *module,
+                            uintptr_t address)
+{
+    static struct gt_module_record fresh;
+    fresh.build_id_size = 0;
+    for (size_t i = 0; i < module->dlpi_phnum; i++) {
+        const segment *notes = &module->dlpi_phdr[i];
+        if (notes->p_type == PT_NOTE && readable_around(module, notes)) {
+            find_build_id(start_of(module, notes), notes->p_memsz, notes->p_align == 8 ? 8 : 4,
+                          &fresh);
+        }
+    }
+    const size_t count = records->head.module_count;
+    for (size_t i = 1; i < count; i++) {
+        const struct gt_module_record *known = &records->modules[i];
+        if (known->build_id_size == fresh.build_id_size &&
+            memcmp(known->build_id, fresh.build_id, fresh.build_id_size) == 0 &&
+            strcmp(loaded_as[i], module->dlpi_name) == 0) {
+            return i;
+        }
+    }
+    char *name = count < GT_MOST_MODULES ? strdup(module->dlpi_name) : NULL;
+    if (!name) {
+        return 0;
+    }
+    free(loaded_as[count]); /* a forked child starts its records anew */
+    loaded_as[count] = name;
+    find_path(module, address, &fresh);
+    records->modules[count] = fresh;
+    return records->head.module_count++;
+}
+
+static enum gt_module_role role_of(const struct dl_phdr_info *module)
+{
+    if (*module->dlpi_name && segment_with(module, (uintptr_t)loaded_as)) {
+        return GT_MODULE_SHIM;
+    }
+    return gt_starts_with(gt_basename(module->dlpi_name), "libOpenCL") ? GT_MODULE_LOADER
+                                                                       : GT_MODULE_PROGRAM;
+}
+
+struct gt_code gt_modules_describe(struct gt_records *records, uintptr_t return_address)
+{
+    /* A call may be its function's last instruction. The module stays: it is on this stack. */
+    struct search search = {.address = return_address - 1};
+    struct gt_code code = {.place = GT_PLACE(0, return_address)};
+    dl_iterate_phdr(match, &search);
+    if (!search.found) {
+        return code;
+    }
+    const struct gt_cfi_tables tables = tables_of(&search.module);
+    code.rule = gt_cfi_rule(&tables, search.address);
+    code.role = role_of(&search.module);
+    const size_t index =
+        code.role == GT_MODULE_SHIM ? 0 : record_module(records, &search.module, search.address);
+    if (index > 0) {
+        code.place = GT_PLACE(index, return_address - search.module.dlpi_addr);
+    }
+    return code;
+}
+
+static int count_changes(struct dl_phdr_info *module, size_t size GT_UNUSED, void *generation)
+{
+    *(uint64_t *)generation = module->dlpi_adds + module->dlpi_subs;
+    return 1;
+}
+
+uint64_t gt_modules_generation(void)
+{
+    uint64_t generation = 0;
+    dl_iterate_phdr(count_changes, &generation);
+    return generation;
+}

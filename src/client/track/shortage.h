@@ -1,0 +1,4 @@
+#pragma once
+
+/* In a forked child. */
+void gt_shortages_forget(void);

@@ -1,0 +1,183 @@
+#include "client/track/sites.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "client/track/modules.h"
+
+#if defined(__x86_64__) || defined(__aarch64__)
+#define CAN_UNWIND true
+#else
+#define CAN_UNWIND false
+#endif
+
+#define KNOWN_ADDRESSES 8192
+#define MOST_STEPS (2 * GT_STACK_DEPTH) /* with the shim's own frames */
+#define SMALLEST_PAGE ((uintptr_t)4096)
+#define LARGEST_FRAME ((uintptr_t)64 << 20)
+
+struct known_address {
+    uintptr_t address;
+    struct gt_code code;
+};
+
+/* Both are hash tables with linear probing, and never more than half full. */
+static struct tables {
+    uint64_t generation;
+    size_t address_count;
+    struct known_address addresses[KNOWN_ADDRESSES];
+    gt_site_index sites[2 * GT_MOST_SITES];
+} * tables;
+
+struct range {
+    uintptr_t from;
+    uintptr_t to;
+};
+
+struct registers {
+    uintptr_t pc;
+    uintptr_t sp;
+    uintptr_t fp;
+};
+
+/* The part of this thread's stack that is known to be there. */
+static _Thread_local struct range proven;
+
+void gt_sites_forget(void)
+{
+    free(tables);
+    tables = NULL;
+}
+
+static void forget_addresses(void)
+{
+    if (tables->address_count > 0) {
+        memset(tables->addresses, 0, sizeof tables->addresses);
+        tables->address_count = 0;
+    }
+}
+
+static const struct gt_code *code_at(struct gt_records *records, uintptr_t address)
+{
+    if (tables->address_count >= KNOWN_ADDRESSES / 2) {
+        forget_addresses();
+    }
+    for (uint64_t slot = gt_hash_mix(0, address);; slot++) {
+        struct known_address *known = &tables->addresses[slot % KNOWN_ADDRESSES];
+        if (known->address == 0) {
+            *known = (struct known_address){address, gt_modules_describe(records, address)};
+            tables->address_count++;
+        }
+        if (known->address == address) {
+            return &known->code;
+        }
+    }
+}
+
+/* The kernel reads the new mask before it looks at the request, which is invalid. */
+static bool is_readable(uintptr_t page)
+{
+    return syscall(SYS_rt_sigprocmask, -1, page, NULL, sizeof(uint64_t)) != 0 && errno == EINVAL;
+}
+
+/* Hand-written code can have wrong tables, and coroutines have stacks that libc knows nothing of.
+ */
+__attribute__((no_sanitize("address", "thread"))) static bool
+read_stack(struct range *stack, uintptr_t address, uintptr_t *word)
+{
+    if (address < stack->from || address % sizeof *word != 0 ||
+        (address >= stack->to && address - stack->to > LARGEST_FRAME)) {
+        return false;
+    }
+    for (; address >= stack->to; stack->to += SMALLEST_PAGE) {
+        if (!is_readable(stack->to)) {
+            return false;
+        }
+    }
+    *word = *(const uintptr_t *)address; /* NOLINT(performance-no-int-to-ptr) */
+    return true;
+}
+
+static bool step_out(const struct gt_frame_rule *rule, struct range *stack, struct registers *frame)
+{
+    uintptr_t cfa =
+        (rule->base == GT_BASE_SP ? frame->sp : frame->fp) + (uintptr_t)rule->base_offset;
+    if (rule->base == GT_BASE_UNKNOWN ||
+        (rule->base == GT_BASE_AT_FP && !read_stack(stack, cfa, &cfa)) || cfa <= frame->sp ||
+        !read_stack(stack, cfa + (uintptr_t)rule->return_offset, &frame->pc)) {
+        return false;
+    }
+    const uintptr_t saved =
+        (rule->saved_fp == GT_FP_AT_FP ? frame->fp : cfa) + (uintptr_t)rule->fp_offset;
+    if (rule->saved_fp == GT_FP_LOST ||
+        (rule->saved_fp != GT_FP_UNCHANGED && !read_stack(stack, saved, &frame->fp))) {
+        frame->fp = 0;
+    }
+    frame->sp = cfa;
+    return true;
+}
+
+GT_OUT_OF_LINE static void take_stack(struct gt_records *records, struct gt_site_record *site)
+{
+    /* Asking for this function's frame gives it a frame pointer, which points at its caller's. */
+    const uintptr_t *own = __builtin_frame_address(0);
+    struct registers frame = {.pc = (uintptr_t)__builtin_return_address(0),
+                              .sp = (uintptr_t)__builtin_dwarf_cfa(),
+                              .fp = CAN_UNWIND ? *own : 0};
+    struct range *stack = &proven;
+    if ((uintptr_t)own < stack->from || (uintptr_t)own >= stack->to) {
+        stack->from = (uintptr_t)own / SMALLEST_PAGE * SMALLEST_PAGE;
+        stack->to = stack->from + SMALLEST_PAGE;
+    }
+    site->depth = 0;
+    for (int steps = 0; CAN_UNWIND && steps < MOST_STEPS && site->depth < GT_STACK_DEPTH; steps++) {
+        const uintptr_t pc = GT_PLACE_ADDRESS(frame.pc); /* without the signature, on arm64 */
+        if (pc == 0) {
+            return;
+        }
+        const struct gt_code *code = code_at(records, pc);
+        if (code->role == GT_MODULE_PROGRAM) {
+            site->frames[site->depth++] = code->place;
+        }
+        if (!step_out(&code->rule, stack, &frame)) {
+            return;
+        }
+    }
+}
+
+gt_site_index gt_site_here(struct gt_records *records, const char *call)
+{
+    tables = tables ? tables : calloc(1, sizeof *tables);
+    if (!tables) {
+        return 0;
+    }
+    const uint64_t generation = gt_modules_generation();
+    if (generation != tables->generation) {
+        tables->generation = generation;
+        forget_addresses();
+    }
+    struct gt_site_record site;
+    take_stack(records, &site);
+    const size_t size = site.depth * sizeof *site.frames;
+    for (uint64_t slot = gt_hash_bytes(strlen(call), site.frames, size);; slot++) {
+        gt_site_index *index = &tables->sites[slot % GT_COUNT(tables->sites)];
+        if (*index == 0 && records->head.site_count < GT_MOST_SITES) {
+            struct gt_site_record *fresh = &records->sites[records->head.site_count];
+            gt_copy(fresh->call, sizeof fresh->call, call);
+            memcpy(fresh->frames, site.frames, size);
+            fresh->depth = site.depth;
+            *index = (gt_site_index)records->head.site_count++;
+        }
+        const struct gt_site_record *known = &records->sites[*index];
+        if (*index == 0 ||
+            (known->depth == site.depth && !memcmp(known->frames, site.frames, size) &&
+             strncmp(known->call, call, sizeof known->call - 1) == 0)) {
+            return *index;
+        }
+    }
+}

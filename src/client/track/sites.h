@@ -1,0 +1,10 @@
+/* Call sites: an API function, and the stack that called it. Call with the tracker's lock held. */
+#pragma once
+
+#include "wire/records.h"
+
+/* The calling thread's, recorded if it is new. 0 if there is no room for it. */
+gt_site_index gt_site_here(struct gt_records *records, const char *call);
+
+/* Before other records are used. */
+void gt_sites_forget(void);
