@@ -17,6 +17,7 @@ int gt_command_pause(int argc, char *argv[]);
 int gt_command_resume(int argc, char *argv[]);
 int gt_command_cancel(int argc, char *argv[]);
 int gt_command_why(int argc, char *argv[]);
+int gt_command_leaks(int argc, char *argv[]);
 int gt_command_doctor(int argc, char *argv[]);
 int gt_command_daemon(int argc, char *argv[]);
 int gt_command_stop(int argc, char *argv[]);

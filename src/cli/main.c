@@ -24,6 +24,7 @@ static const struct command {
     {"resume", gt_command_resume, "let a paused job go on"},
     {"cancel", gt_command_cancel, "end a job and all its processes"},
     {"why", gt_command_why, "say what a job or process is waiting for"},
+    {"leaks", gt_command_leaks, "show where a job's memory was allocated, and what keeps growing"},
     {"doctor", gt_command_doctor, "check for the known causes of hangs"},
     {"daemon", gt_command_in_helper, "run the daemon in the foreground"},
     {"stop", gt_command_stop, "stop the daemon; jobs go on"},

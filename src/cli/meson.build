@@ -14,6 +14,7 @@ gputurn = executable(
     'devices.c',
     'doctor.c',
     'helper.c',
+    'leaks.c',
     'main.c',
     'run.c',
     'status.c',

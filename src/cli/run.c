@@ -32,6 +32,10 @@ static const char help[] =
     "  --wait DURATION  wait no longer than this to start, or for one allocation\n"
     "  --on-full MODE   when others hold the memory that an allocation needs: wait\n"
     "                   (the default), fail, or retry (fail once, then wait)\n"
+    "  --leaks[=fail]   at exit, list the GPU objects that were never released; with\n"
+    "                   =fail, exit 23 if an otherwise successful job has leaked\n"
+    "  --leaks-json FILE      write that report to FILE as well, as JSON\n"
+    "  --leaks-suppress FILE  leave out what FILE lists, in lines like leak:libfoo*\n"
     "  --stall DURATION say why, if the job makes no progress for this long\n"
     "  --on-stall MODE  then report (the default), or kill the whole job as well\n"
     "  --private-tmp    give it, or each of its ranks, a TMPDIR that is removed afterwards\n"
@@ -57,6 +61,9 @@ enum run_option {
     OPTION_RAM,
     OPTION_WAIT,
     OPTION_ON_FULL,
+    OPTION_LEAKS,
+    OPTION_LEAKS_JSON,
+    OPTION_LEAKS_SUPPRESS,
     OPTION_STALL,
     OPTION_ON_STALL,
     OPTION_PRIVATE_TMP,
@@ -80,6 +87,9 @@ static const struct option known[] = {
     {"ram", required_argument, NULL, OPTION_RAM},
     {"wait", required_argument, NULL, OPTION_WAIT},
     {"on-full", required_argument, NULL, OPTION_ON_FULL},
+    {"leaks", optional_argument, NULL, OPTION_LEAKS},
+    {"leaks-json", required_argument, NULL, OPTION_LEAKS_JSON},
+    {"leaks-suppress", required_argument, NULL, OPTION_LEAKS_SUPPRESS},
     {"stall", required_argument, NULL, OPTION_STALL},
     {"on-stall", required_argument, NULL, OPTION_ON_STALL},
     {"private-tmp", no_argument, NULL, OPTION_PRIVATE_TMP},
@@ -164,6 +174,12 @@ static bool take_option(enum run_option option, const char *text, struct gt_run_
         return gt_parse_duration(text, &options->wait, error);
     case OPTION_ON_FULL:
         return take_on_full(text, &options->on_full, error);
+    case OPTION_LEAKS:
+        return gt_leak_options_mode(&options->leaks, text, error);
+    case OPTION_LEAKS_JSON:
+        return gt_leak_options_json(&options->leaks, text, error);
+    case OPTION_LEAKS_SUPPRESS:
+        return gt_leak_options_suppress(&options->leaks, text, error);
     case OPTION_STALL:
         return take_length(text, &options->stall, error);
     case OPTION_ON_STALL:

@@ -15,6 +15,7 @@
 #include "client/pacer.h"
 #include "client/rules.h"
 #include "client/state.h"
+#include "client/track.h"
 #include "os/clock.h"
 #include "os/file.h"
 #include "os/thread.h"
@@ -173,6 +174,9 @@ static void prepare(void)
     const char *socket = getenv(GT_ENV_SOCKET);
     const char *token = getenv(GT_ENV_TOKEN);
     struct gt_page *page = socket && token ? map_private_page(NULL) : NULL;
+    if (page) {
+        gt_track_start(); /* first, so that fork takes its lock after ours */
+    }
     if (page && pthread_atfork(gt_client_lock, gt_client_unlock, after_fork_in_child) == 0) {
         gt_link_configure(socket, token);
         gt_account_configure();

@@ -28,6 +28,7 @@ client = declare_dependency(
     ),
     track_sources,
     c_args: launch_path_args,
+    implicit_include_directories: false, # link.h is libc's name too
     dependencies: [os, wire, threads],
   ),
 )

@@ -96,6 +96,8 @@ static json_t *describe_work(const struct seat *seat)
             work, json_pack("{so so si so}", "length", gt_json_seconds(gt_seat_activity_age(seat)),
                             "kernel", gt_json_text(label.work), "thread", label.thread,
                             "thread_name", gt_json_text(label.thread_name)));
+    } else if (known && atomic_load(&shared->commands) > 0) {
+        json_object_set_new(work, "idle_for", gt_json_seconds(gt_seat_activity_age(seat)));
     }
     return work;
 }

@@ -65,6 +65,7 @@ void gt_life_end_command(struct supervisor *supervisor, int status, bool last)
         TELL(supervisor, "each rank saw only its share of the devices; if the program picks a "
                          "device by its rank's number, run it with --no-spread");
     }
+    status = gt_keeper_conclude(&supervisor->keeper, supervisor->command, status);
     supervisor->phase = last ? PHASE_OVER : PHASE_ORPHANS;
     report_exit(supervisor, status);
     if (!supervisor->stalled) {
@@ -93,6 +94,7 @@ static bool prepare(struct supervisor *supervisor, const json_t *devices, struct
     gt_child_place(devices);
     return (!options->private_tmp || gt_scratch_make(&supervisor->scratch, error)) &&
            gt_child_prepare(&supervisor->session, error) &&
+           gt_keeping_start(&supervisor->keeper, &supervisor->session, error) &&
            gt_parallel_prepare(parallel, options, error);
 }
 
@@ -128,8 +130,9 @@ void gt_life_start(struct supervisor *supervisor, const json_t *devices)
     gt_session_report(session, &session->started,
                       json_pack("{ss si si}", "op", "started", "pid", supervisor->command,
                                 "supervisor", getpid()));
-    const int keep[] = {supervisor->signals, supervisor->relay, session->channel.fd,
-                        supervisor->scratch.lock};
+    const int keep[] = {supervisor->signals,   supervisor->relay,
+                        session->channel.fd,   supervisor->scratch.lock,
+                        supervisor->keeper.fd, supervisor->options->leaks.json_fd};
     gt_close_others(STDERR_FILENO + 1, keep, GT_COUNT(keep));
     gt_silence_fd(STDIN_FILENO);
     gt_silence_fd(STDOUT_FILENO);

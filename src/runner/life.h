@@ -2,6 +2,7 @@
 #pragma once
 
 #include "os/file.h"
+#include "runner/keeping.h"
 #include "runner/lookout.h"
 #include "runner/scratch.h"
 #include "runner/signals.h"
@@ -32,6 +33,7 @@ struct supervisor {
     struct gt_scratch scratch;
     struct gt_lookout lookout;
     struct gt_watchdog watchdog;
+    struct gt_keeper keeper;
     struct gt_signal_memory signal_memory;
 
     /* GT_NEVER when they do not apply. */

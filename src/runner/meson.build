@@ -1,11 +1,12 @@
 runner = declare_dependency(
-  dependencies: [control, inspect],
+  dependencies: [control, leaks, inspect],
   link_with: static_library(
     'runner',
     files(
       'command.c',
       'cuda.c',
       'front.c',
+      'keeping.c',
       'liaison.c',
       'life.c',
       'lookout.c',

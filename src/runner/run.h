@@ -14,6 +14,7 @@
 #include "base/priority.h"
 #include "base/units.h"
 #include "inspect/notes.h"
+#include "leaks/options.h"
 
 #define GT_MOST_NAMED_DEVICES 64
 
@@ -60,6 +61,7 @@ struct gt_run_options {
     pid_t slurm_task; /* that runs the command, or 0 */
     bool no_repair;
     bool quiet;
+    struct gt_leak_options leaks;
     struct gt_notes repairs; /* made for this job, and yet to be logged */
 };
 

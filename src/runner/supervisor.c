@@ -46,6 +46,7 @@ static void on_children(struct supervisor *supervisor)
         gt_life_end_command(supervisor, command_status, !has_descendants());
     } else if (supervisor->phase == PHASE_ORPHANS && !has_descendants()) {
         gt_liaison_settle_suspects(supervisor);
+        gt_keeper_conclude(&supervisor->keeper, 0, 0);
         supervisor->phase = PHASE_OVER;
     }
 }
@@ -130,10 +131,13 @@ static gt_nanos keep_time(struct supervisor *supervisor)
         gt_liaison_report_sightings(supervisor, false);
     } else if (now >= supervisor->watchdog.due) {
         watch_for_stall(supervisor);
+    } else if (now >= supervisor->keeper.due) {
+        gt_keeper_attend(&supervisor->keeper);
     }
     const gt_nanos deadlines[] = {giving_up_time(supervisor), supervisor->session.retry_at,
                                   supervisor->answer_due,     supervisor->kill_at,
-                                  supervisor->lookout.due,    supervisor->watchdog.due};
+                                  supervisor->lookout.due,    supervisor->watchdog.due,
+                                  supervisor->keeper.due};
     const bool task_waits = supervisor->options->slurm_task && supervisor->phase == PHASE_QUEUED;
     gt_nanos next = task_waits ? gt_task_reassure() : GT_NEVER;
     for (size_t i = 0; i < GT_COUNT(deadlines); i++) {
@@ -151,6 +155,7 @@ void gt_supervise(const struct gt_run_options *options, const struct gt_inherite
     self.signals = signals;
     self.relay = relay;
     self.scratch.lock = -1;
+    self.keeper = GT_KEEPER_CLOSED;
     self.front = getppid();
     self.give_up_at = options->wait == GT_NEVER ? GT_NEVER : gt_now() + options->wait;
     self.kill_at = self.lookout.due = self.watchdog.due = GT_NEVER;
@@ -166,7 +171,8 @@ void gt_supervise(const struct gt_run_options *options, const struct gt_inherite
     for (gt_nanos next = gt_now(); self.phase != PHASE_OVER;) {
         struct pollfd watched[] = {{self.signals, POLLIN, 0},
                                    {self.relay, POLLIN, 0},
-                                   {self.session.channel.fd, POLLIN, 0}};
+                                   {self.session.channel.fd, POLLIN, 0},
+                                   {self.keeper.fd, POLLIN, 0}};
         poll(watched, GT_COUNT(watched), gt_poll_timeout(next));
         if (watched[0].revents) {
             read_own_signals(&self);
@@ -176,6 +182,8 @@ void gt_supervise(const struct gt_run_options *options, const struct gt_inherite
             hear_front(&self);
         } else if (watched[2].revents) {
             gt_liaison_hear(&self, 0);
+        } else if (watched[3].revents) {
+            gt_keeper_attend(&self.keeper);
         }
         next = self.phase == PHASE_OVER ? 0 : keep_time(&self);
     }

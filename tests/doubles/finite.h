@@ -10,6 +10,7 @@ struct settings {
     uint64_t largest;
     bool late_allocation;
     bool cards;
+    cl_int refusal;
     uint64_t callback_delay_ms;
     uint64_t faulty_read;
     const char *stall_file;

@@ -8,6 +8,7 @@
  *   FINITE_LARGEST            the largest allocation (a quarter of the total, as NVIDIA's)
  *   FINITE_LATE_ALLOCATION    if 1, creation succeeds and the first command to use the object on a
  *                             device fails, as with NVIDIA's driver
+ *   FINITE_REFUSAL            another error for a refusal, such as -6, as some drivers give
  *   FINITE_CALLBACK_DELAY_MS  event callbacks come this late, from a thread of the driver's
  *   FINITE_CARDS              if 1, the devices are NVIDIA GPUs with UUIDs and PCI addresses
  *   FINITE_FAULTY_READ        this non-blocking read of a buffer, counted from 1, fails
@@ -129,6 +130,9 @@ static void take_over_pocl(void)
     settings.cards = number_from("FINITE_CARDS", 0);
     settings.callback_delay_ms = number_from("FINITE_CALLBACK_DELAY_MS", 0);
     settings.faulty_read = number_from("FINITE_FAULTY_READ", 0);
+    const char *refusal = getenv("FINITE_REFUSAL");
+    settings.refusal =
+        refusal ? (cl_int)strtol(refusal, NULL, 10) : CL_MEM_OBJECT_ALLOCATION_FAILURE;
     settings.stall_file = getenv("FINITE_STALL_FILE");
 
     void *library = dlopen("libpocl.so.2", RTLD_NOW | RTLD_LOCAL);

@@ -2,15 +2,13 @@
  * Commands recorded in a command buffer are not seen. */
 #include "finite.h"
 
-static const cl_int no_room = CL_MEM_OBJECT_ALLOCATION_FAILURE;
-
 static cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
                           size_t size, void *host, ORDERING)
 {
     return place_memory(queue, buffer)
                ? pocl.clEnqueueReadBuffer(queue, buffer, blocking, offset, size, host, wait_count,
                                           waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
@@ -19,7 +17,7 @@ static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
     return place_memory(queue, buffer)
                ? pocl.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, host, wait_count,
                                            waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int copy_buffer(cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset,
@@ -28,7 +26,7 @@ static cl_int copy_buffer(cl_command_queue queue, cl_mem from, cl_mem to, size_t
     return place_memory(queue, from) && place_memory(queue, to)
                ? pocl.clEnqueueCopyBuffer(queue, from, to, from_offset, to_offset, size, wait_count,
                                           waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int fill_buffer(cl_command_queue queue, cl_mem buffer, const void *pattern,
@@ -37,7 +35,7 @@ static cl_int fill_buffer(cl_command_queue queue, cl_mem buffer, const void *pat
     return place_memory(queue, buffer)
                ? pocl.clEnqueueFillBuffer(queue, buffer, pattern, pattern_size, offset, size,
                                           wait_count, waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int read_rectangle(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
@@ -49,7 +47,7 @@ static cl_int read_rectangle(cl_command_queue queue, cl_mem buffer, cl_bool bloc
                ? pocl.clEnqueueReadBufferRect(queue, buffer, blocking, origin, host_origin, region,
                                               row, slice, host_row, host_slice, host, wait_count,
                                               waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int write_rectangle(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
@@ -61,7 +59,7 @@ static cl_int write_rectangle(cl_command_queue queue, cl_mem buffer, cl_bool blo
                ? pocl.clEnqueueWriteBufferRect(queue, buffer, blocking, origin, host_origin, region,
                                                row, slice, host_row, host_slice, host, wait_count,
                                                waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int copy_rectangle(cl_command_queue queue, cl_mem from, cl_mem to,
@@ -73,7 +71,7 @@ static cl_int copy_rectangle(cl_command_queue queue, cl_mem from, cl_mem to,
                ? pocl.clEnqueueCopyBufferRect(queue, from, to, from_origin, to_origin, region,
                                               from_row, from_slice, to_row, to_slice, wait_count,
                                               waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int read_image(cl_command_queue queue, cl_mem image, cl_bool blocking,
@@ -83,7 +81,7 @@ static cl_int read_image(cl_command_queue queue, cl_mem image, cl_bool blocking,
     return place_memory(queue, image)
                ? pocl.clEnqueueReadImage(queue, image, blocking, origin, region, row, slice, host,
                                          wait_count, waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int write_image(cl_command_queue queue, cl_mem image, cl_bool blocking,
@@ -93,7 +91,7 @@ static cl_int write_image(cl_command_queue queue, cl_mem image, cl_bool blocking
     return place_memory(queue, image)
                ? pocl.clEnqueueWriteImage(queue, image, blocking, origin, region, row, slice, host,
                                           wait_count, waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int copy_image(cl_command_queue queue, cl_mem from, cl_mem to, const size_t *from_origin,
@@ -102,7 +100,7 @@ static cl_int copy_image(cl_command_queue queue, cl_mem from, cl_mem to, const s
     return place_memory(queue, from) && place_memory(queue, to)
                ? pocl.clEnqueueCopyImage(queue, from, to, from_origin, to_origin, region,
                                          wait_count, waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int fill_image(cl_command_queue queue, cl_mem image, const void *colour,
@@ -110,7 +108,7 @@ static cl_int fill_image(cl_command_queue queue, cl_mem image, const void *colou
 {
     return place_memory(queue, image) ? pocl.clEnqueueFillImage(queue, image, colour, origin,
                                                                 region, wait_count, waits, event)
-                                      : no_room;
+                                      : settings.refusal;
 }
 
 static cl_int copy_image_to_buffer(cl_command_queue queue, cl_mem from, cl_mem to,
@@ -120,7 +118,7 @@ static cl_int copy_image_to_buffer(cl_command_queue queue, cl_mem from, cl_mem t
     return place_memory(queue, from) && place_memory(queue, to)
                ? pocl.clEnqueueCopyImageToBuffer(queue, from, to, origin, region, offset,
                                                  wait_count, waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int copy_buffer_to_image(cl_command_queue queue, cl_mem from, cl_mem to, size_t offset,
@@ -129,7 +127,7 @@ static cl_int copy_buffer_to_image(cl_command_queue queue, cl_mem from, cl_mem t
     return place_memory(queue, from) && place_memory(queue, to)
                ? pocl.clEnqueueCopyBufferToImage(queue, from, to, offset, origin, region,
                                                  wait_count, waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
@@ -138,20 +136,20 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimension
     return place_arguments(queue, kernel)
                ? pocl.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local,
                                              wait_count, waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static cl_int task(cl_command_queue queue, cl_kernel kernel, ORDERING)
 {
     return place_arguments(queue, kernel)
                ? pocl.clEnqueueTask(queue, kernel, wait_count, waits, event)
-               : no_room;
+               : settings.refusal;
 }
 
 static void *map_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags,
                         size_t offset, size_t size, ORDERING, cl_int *status)
 {
-    set_status(status, no_room);
+    set_status(status, settings.refusal);
     return place_memory(queue, buffer)
                ? pocl.clEnqueueMapBuffer(queue, buffer, blocking, flags, offset, size, wait_count,
                                          waits, event, status)
@@ -162,7 +160,7 @@ static void *map_image(cl_command_queue queue, cl_mem image, cl_bool blocking, c
                        const size_t *origin, const size_t *region, size_t *row, size_t *slice,
                        ORDERING, cl_int *status)
 {
-    set_status(status, no_room);
+    set_status(status, settings.refusal);
     return place_memory(queue, image)
                ? pocl.clEnqueueMapImage(queue, image, blocking, flags, origin, region, row, slice,
                                         wait_count, waits, event, status)
@@ -174,7 +172,7 @@ static cl_int migrate(cl_command_queue queue, cl_uint count, const cl_mem *objec
 {
     for (cl_uint i = 0; objects && i < count && !(flags & CL_MIGRATE_MEM_OBJECT_HOST); i++) {
         if (!place_memory(queue, objects[i])) {
-            return no_room;
+            return settings.refusal;
         }
     }
     return pocl.clEnqueueMigrateMemObjects(queue, count, objects, flags, wait_count, waits, event);

@@ -171,7 +171,7 @@ static cl_mem admit(cl_mem memory, cl_mem viewed, cl_int *status)
     const bool too_large = size > settings.largest;
     if (too_large || !record(memory, viewed, size, devices)) {
         pocl.clReleaseMemObject(memory);
-        set_status(status, too_large ? CL_INVALID_BUFFER_SIZE : CL_MEM_OBJECT_ALLOCATION_FAILURE);
+        set_status(status, too_large ? CL_INVALID_BUFFER_SIZE : settings.refusal);
         return NULL;
     }
     return memory;

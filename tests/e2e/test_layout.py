@@ -26,9 +26,10 @@ MAY_INCLUDE = {
     "daemon": "base os wire core device json config history",
     "inspect": "base os json",
     "doctor": "base os device json inspect",
-    "runner": "base os wire device json config control inspect doctor",
+    "leaks": "base os wire json control",
+    "runner": "base os wire device json config control inspect doctor leaks",
     "slurm": "base wire",
-    "cli": "base os json history control daemon inspect doctor runner",
+    "cli": "base os json history control daemon inspect doctor runner leaks",
 }
 
 

@@ -54,3 +54,6 @@ void gt_cl_hook_creation(cl_icd_dispatch *hooks);
 void gt_cl_hook_queries(cl_icd_dispatch *hooks);
 void gt_cl_hook_svm(cl_icd_dispatch *hooks);
 void gt_cl_hook_interop(cl_icd_dispatch *hooks);
+
+/* Last, since it wraps the others. */
+void gt_cl_hook_tracking(cl_icd_dispatch *hooks);
