@@ -1,10 +1,12 @@
 #include "daemon/process.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "base/cleanup.h"
 #include "daemon/decisions.h"
@@ -113,12 +115,14 @@ void gt_process_disconnected(struct process *process)
     gt_arm(process->farewell, process->watch.event ? FAREWELL : 0);
 }
 
-/* Unless its size is sealed, its owner could shrink it and kill the daemon with SIGBUS. */
+/* Its owner could kill the daemon with SIGBUS by shrinking it, or by making it of huge pages. */
 static struct gt_page *map_page(int fd)
 {
     struct stat status;
+    struct statfs kind;
     const int seals = fcntl(fd, F_GET_SEALS);
-    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status) != 0 ||
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &kind) != 0 ||
+        kind.f_type != TMPFS_MAGIC || fstat(fd, &status) != 0 ||
         (size_t)status.st_size < sizeof(struct gt_page)) {
         return NULL;
     }

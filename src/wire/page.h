@@ -43,7 +43,7 @@ struct gt_page_lane {
     struct gt_label label;          /* of the activity; a reader may catch it half written */
 };
 
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each writer has its own cache lines */
+/* Each writer has its own cache lines. */
 struct gt_page {
     uint32_t version;
     int64_t epoch; /* wall time at which the process's monotonic clock read zero */
