@@ -23,7 +23,9 @@
 #include "daemon/roster.h"
 #include "daemon/settings.h"
 #include "daemon/socket.h"
+#include "os/clock.h"
 
+#define TIME_TO_REJOIN (2 * GT_SECOND)
 #define OWN_FILES ((rlim_t)64)
 #define FILES_PER_PEER 4 /* its socket, one that it passes, and two pidfds */
 
@@ -93,6 +95,7 @@ static void take_over(struct daemon *daemon)
     char detail[160];
     gt_devices_configure(daemon);
     const unsigned jobs = gt_roster_restore(daemon);
+    daemon->unsure_until = daemon->last_job_id > 0 ? gt_wall_time() + TIME_TO_REJOIN : 0;
     gt_format(detail, sizeof detail, "version " GT_VERSION ", pid %d", getpid());
     if (jobs > 0) {
         gt_append(detail, sizeof detail, "; took over %u job%s, which had run unarbitrated", jobs,

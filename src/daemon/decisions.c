@@ -153,6 +153,27 @@ static bool is_short_of_memory(const struct gt_policy *policy)
     return false;
 }
 
+/* Some of what a process holds is news to a daemon that is new, or that has lost touch with it. */
+static void show_doubts(const struct daemon *daemon, const struct gt_device *device)
+{
+    gt_bytes held = device->outside;
+    unsigned holders = 0;
+    bool out_of_touch = false;
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        held += seat->held;
+        holders += seat->held > 0;
+        out_of_touch = out_of_touch || !seat_of(seat)->process->page;
+    }
+    const bool unsure = out_of_touch || (holders > 1 && held > device->capacity);
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        struct gt_page_lane *shared = gt_seat_shared(seat_of(seat));
+        if (shared) {
+            atomic_store_explicit(&shared->unsure_until, unsure ? GT_NEVER : daemon->unsure_until,
+                                  memory_order_relaxed);
+        }
+    }
+}
+
 static void sample(struct daemon *daemon, gt_nanos now)
 {
     const bool read_states =
@@ -162,6 +183,7 @@ static void sample(struct daemon *daemon, gt_nanos now)
         GT_LIST_EACH (struct gt_seat, core, &daemon->policy.devices[i].seats, device_link) {
             gt_seat_sample(seat_of(core), now, read_states);
         }
+        show_doubts(daemon, &daemon->policy.devices[i]);
     }
 }
 

@@ -134,6 +134,7 @@ struct daemon {
     struct event *decision;
     struct event *idle;
     gt_nanos processes_read_at;
+    gt_nanos unsure_until; /* the wall time by which a predecessor's jobs will have come back */
     uint64_t last_job_id;
     int lock_fd;
 };

@@ -30,6 +30,8 @@ struct gt_page_lane {
     _Atomic uint32_t window_us;             /* how much work may be on the device at once */
     _Atomic gt_wire_priority priority;      /* the job's */
     _Atomic gt_wire_priority most_priority; /* the highest that its user may have */
+    /* Until this wall time, memory that it grants may have been taken while no daemon answered. */
+    _Atomic int64_t unsure_until;
 
     /* Written by the process. */
     _Alignas(64) _Atomic uint64_t commands;

@@ -54,6 +54,7 @@ class Chaos:
         (self.folder / "gputurn.conf").write_text(CONFIG)
         self.jobs = []
         self.undo = []
+        self.mishaps = []
         self.counts = collections.Counter()
 
     def start_job(self, number):
@@ -81,9 +82,13 @@ class Chaos:
                     assert job.expected.startswith(output), f"{job.name} printed {output}"
                 else:
                     result = (job.process.returncode, stdout.read())
-                    assert result == (0, job.expected), f"{job.name}: {result} {stderr.read()}"
+                    assert result == (0, job.expected), self.account(job, stderr.read())
             self.counts["jobs harmed" if job.harmed else "jobs right"] += 1
         return len(ended)
+
+    def account(self, job, errors):
+        log = self.gputurn("log", "--limit", "40", status=None).stdout
+        return f"{job.name} said {errors!r}, after {self.mishaps[-8:]}\n{log}"
 
     def named(self, name):
         def name_of(pid):
@@ -163,6 +168,7 @@ class Chaos:
             mishaps["full disks"] = self.fill_the_disk
         name = rng.choice(sorted(mishaps))
         self.counts[name] += 1
+        self.mishaps.append((time.strftime("%T"), name, job.name))
         mishaps[name]()
 
     def run(self, count):

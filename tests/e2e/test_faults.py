@@ -8,6 +8,7 @@ import pytest
 
 from harness import alive, wait_until
 from opencl import Puppet
+from tenant import job, small_card
 from test_priority import bulk_job, urgent_job
 
 WORK = "kernels 300 1"
@@ -113,9 +114,25 @@ def test_kills_and_stops_of_the_daemon_at_any_moment_change_no_result(gputurn):
         number = rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGSTOP])
         os.kill(daemon, number)
         if number == signal.SIGSTOP:
-            assert [job("finish") for job in jobs] == [30 * round_] * 3
+            assert [each("finish") for each in jobs] == [30 * round_] * 3
             os.kill(daemon, signal.SIGCONT)
-    assert [job("checksum") for job in jobs] == [native("checksum")] * 3
-    for job in jobs:
-        job.end()
+    assert [each("checksum") for each in jobs] == [native("checksum")] * 3
+    for each in jobs:
+        each.end()
     wait_until(lambda: gputurn.json("status")["jobs"] == [], "every job to be gone")
+
+
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
+def test_room_taken_while_no_daemon_answered_makes_its_owner_wait_and_not_fail(gputurn, number):
+    card = small_card(gputurn)
+    owner = job(gputurn, card, "owner", "--gpu-mem", "40M")
+    owner("alloc first 1")
+    taker = job(gputurn, card, "taker")
+    daemon = gputurn.daemon_pid()
+    os.kill(daemon, signal.SIGSTOP)
+    taker("alloc all 60")
+    owner.send("alloc second 6")
+    wait_until(lambda: card.usage().refusals > 1, "the driver to refuse what had been granted")
+    os.kill(daemon, signal.SIGCONT if number == signal.SIGSTOP else number)
+    taker.end()
+    owner.receive()
