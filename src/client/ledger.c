@@ -226,9 +226,6 @@ static void charge(struct question *question)
 
 static gt_nanos patience_after(const struct question *question)
 {
-    if (question->ask.ticket == 0) {
-        return 0;
-    }
     if (question->unanswered) {
         return question->ask.may_wait ? GT_MIN(PATIENCE_IF_UNANSWERED, ledger.longest_wait) : 0;
     }
@@ -349,11 +346,36 @@ void gt_ledger_moved_out(struct gt_allocation *allocation)
     send_away(allocation);
 }
 
+/* The refusal may be the doing of a neighbour that took memory while no daemon answered. */
+static void extend_if_in_doubt(struct gt_allocation *allocation, struct gt_retry *retry,
+                               gt_nanos now)
+{
+    const bool trusted = gt_link_trusted(now);
+    if (trusted && atomic_load(&gt_client.page->handled) == retry->handled) {
+        retry->deadline = GT_MAX(retry->deadline, now + PATIENCE_IF_ASKED); /* it may be stopped */
+    } else if (now >= retry->deadline &&
+               (!trusted ||
+                gt_wall_time() < atomic_load(&allocation->lane->shared->unsure_until))) {
+        allocation->unanswered = true;
+        retry->deadline = trusted ? now + PATIENCE_IF_WAITED : retry->limit;
+    }
+}
+
 bool gt_ledger_retry(struct gt_allocation *allocation, struct gt_retry *retry)
 {
     const gt_nanos now = gt_now();
+    const bool may_doubt = allocation->patience > 0 && !allocation->unanswered &&
+                           ledger.on_full == ON_FULL_WAIT && account_of(allocation);
     if (retry->pause == 0) {
         *retry = (struct gt_retry){.deadline = now + allocation->patience, .pause = GT_MILLISECOND};
+        if (may_doubt) {
+            retry->limit = now + GT_MIN(PATIENCE_IF_UNANSWERED, ledger.longest_wait);
+            retry->handled = atomic_load(&gt_client.page->handled);
+            gt_link_send(GT_FRAME_PING, NULL, 0);
+        }
+    }
+    if (may_doubt && now < retry->limit) {
+        extend_if_in_doubt(allocation, retry, now);
     }
     if (now >= retry->deadline || !account_of(allocation)) {
         allocation->patience =

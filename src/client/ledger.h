@@ -50,6 +50,8 @@ void gt_ledger_count(struct gt_lane *lane, struct gt_allocation *allocation, gt_
 struct gt_retry {
     gt_nanos deadline;
     gt_nanos pause;
+    gt_nanos limit;   /* past which the deadline is not put off for the daemon's doubts */
+    uint32_t handled; /* its heartbeat at the first refusal */
 };
 
 /* The driver has refused what was granted. If another try is worthwhile, waits for its time. */
