@@ -1,6 +1,7 @@
 /*
  * Every job pays for the libraries that `gputurn` links, so a command that needs a heavy one is a
  * program of its own: `gputurn NAME` becomes lib/gputurn/gputurn-NAME, with the same arguments.
+ * Its argv[0] is the whole path of `gputurn`.
  */
 #pragma once
 

@@ -1,0 +1,11 @@
+/* Lays a view out on a blank canvas of any size. */
+#pragma once
+
+#include "cli/top/canvas.h"
+#include "cli/top/view.h"
+
+void gt_top_draw(struct gt_canvas *canvas, struct gt_view *view);
+
+/* Its parts. Each may use `rows` rows from `top` on. The first returns how many it did. */
+int gt_top_draw_devices(struct gt_canvas *canvas, const struct gt_view *view, int top, int rows);
+void gt_top_draw_jobs(struct gt_canvas *canvas, struct gt_view *view, int top, int rows);

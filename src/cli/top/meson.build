@@ -1,0 +1,12 @@
+# All but the terminal, so that it can be tested without one.
+top_view = declare_dependency(
+  dependencies: [json, wire],
+  link_with: static_library(
+    'top_view',
+    files('canvas.c', 'draw.c', 'draw_devices.c', 'draw_jobs.c', 'view.c'),
+    dependencies: [json, wire],
+  ),
+)
+
+top_sources = files('feed.c', 'inquiry.c', 'terminal.c', 'top.c')
+top_dependencies = [top_view, dependency('ncursesw')]

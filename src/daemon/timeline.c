@@ -1,0 +1,226 @@
+#include "daemon/timeline.h"
+
+#include <string.h>
+
+#include "daemon/seat.h"
+#include "os/clock.h"
+#include "os/process.h"
+
+#define PERIOD (100 * GT_MILLISECOND)
+/* Well over the quiet after which a pacer pings. */
+#define QUIET (1500 * GT_MILLISECOND)
+/* Bounds what the daemon's death loses of a working job. */
+#define LONGEST_STRETCH (10 * GT_SECOND)
+/* Smaller changes than one part in this many, and new kernels, wait for this long. */
+#define NOTABLE_PARTS 64
+#define SETTLING GT_SECOND
+
+struct look {
+    struct daemon *daemon;
+    gt_nanos now;
+    gt_nanos wall; /* in whole microseconds, so that stretches meet exactly */
+    bool flush;
+};
+
+static struct look begin_look(struct daemon *daemon, bool flush)
+{
+    return (struct look){daemon, gt_now(), gt_wall_time() / GT_MICROSECOND * GT_MICROSECOND, flush};
+}
+
+/* Takes `row` over. `seat` is NULL for processes outside gputurn. */
+static void store(const struct look *look, json_t *row, gt_device_index device,
+                  const struct seat *seat, gt_nanos began, gt_nanos ended)
+{
+    if (ended - began < GT_MICROSECOND) { /* or the clock was set back */
+        json_decref(row);
+        return;
+    }
+    json_object_update_new(row, json_pack("{so so ss}", "time", gt_json_seconds(began), "length",
+                                          gt_json_seconds(ended - began), "device",
+                                          look->daemon->devices[device].info.id));
+    if (seat) {
+        const struct process *process = seat->process;
+        json_object_set_new(row, "job", json_integer((json_int_t)process->job->core.id));
+        json_object_set_new(row, "pid", gt_json_optional((uint64_t)process->watch.pid));
+    }
+    gt_writer_store(look->daemon->history, GT_TABLE_TIMELINE, row);
+}
+
+static bool differs_notably(gt_bytes a, gt_bytes b)
+{
+    return GT_MAX(a, b) - GT_MIN(a, b) > GT_MIN(a, b) / NOTABLE_PARTS;
+}
+
+/* Returns whether the amounts are new. */
+static bool follow_memory(const struct look *look, struct gt_memory_stretch *stretch,
+                          gt_device_index device, const struct seat *seat, gt_bytes bytes,
+                          gt_bytes evicted)
+{
+    const gt_nanos age = look->wall - stretch->began;
+    const bool changed = bytes != stretch->bytes || evicted != stretch->evicted;
+    const bool notable =
+        differs_notably(bytes, stretch->bytes) || differs_notably(evicted, stretch->evicted);
+    const gt_nanos patience = notable ? PERIOD / 2 : changed ? SETTLING : LONGEST_STRETCH;
+    /* What stays the same is stored along with work, and never wakes the disk by itself. */
+    const bool matters = changed || (seat && seat->trail.run.began != 0);
+    if (look->flush || (matters && (age >= patience || age < 0))) {
+        if (stretch->bytes + stretch->evicted > 0) {
+            store(look,
+                  json_pack("{ss sI so}", "kind", "memory", "bytes", (json_int_t)stretch->bytes,
+                            "evicted", gt_json_optional(stretch->evicted)),
+                  device, seat, stretch->began, look->wall);
+        }
+        *stretch = (struct gt_memory_stretch){look->wall, bytes, evicted};
+    }
+    return changed;
+}
+
+static void store_run(const struct look *look, struct seat *seat)
+{
+    struct gt_run_stretch *run = &seat->trail.run;
+    json_t *row = json_pack("{ss so}", "kind", "ran", "busy",
+                            gt_json_seconds(GT_MIN(run->busy, run->ended - run->began)));
+    if (run->label.thread > 0) {
+        json_object_update_new(row, json_pack("{si so so}", "thread", run->label.thread,
+                                              "thread_name", gt_json_text(run->label.thread_name),
+                                              "kernel", gt_json_text(run->label.work)));
+    }
+    store(look, row, seat->core.device, seat, run->began, run->ended);
+    *run = (struct gt_run_stretch){.ended = run->ended};
+}
+
+/* A stopped process leaves its page saying that it runs. */
+static bool is_stopped(const struct look *look, struct seat *seat)
+{
+    struct gt_trail *trail = &seat->trail;
+    struct gt_process state;
+    if (gt_seat_activity_age(seat) < SETTLING) {
+        trail->stopped = false;
+    } else if (look->now - trail->state_read_at >= SETTLING) {
+        trail->state_read_at = look->now;
+        trail->stopped =
+            gt_process_read(seat->process->watch.pid, &state) && strchr("TtZ", state.state);
+    }
+    return trail->stopped;
+}
+
+static bool is_running(const struct look *look, struct seat *seat)
+{
+    const struct gt_seat *core = &seat->core;
+    if (!seat->process->peer) {
+        return false;
+    }
+    if (core->gate & GT_GATE_WATCHED) {
+        return (core->demand & (GT_DEMAND_WANTS | GT_DEMAND_DRAINED)) == GT_DEMAND_WANTS &&
+               look->now < core->demand_until;
+    }
+    return atomic_load(&gt_seat_shared(seat)->activity) == GT_ACTIVITY_RUNNING &&
+           !is_stopped(look, seat);
+}
+
+/* Returns whether there was any work. */
+static bool follow_work(const struct look *look, struct seat *seat)
+{
+    struct gt_trail *trail = &seat->trail;
+    struct gt_run_stretch *run = &trail->run;
+    const gt_nanos total = gt_seat_device_time(seat);
+    const gt_nanos done = trail->looked_at ? GT_MAX(total - trail->device_time, 0) : 0;
+    const gt_nanos last_look = trail->looked_at ? trail->looked_at : look->wall;
+    trail->looked_at = look->wall;
+    trail->device_time = total;
+    gt_tally_work(&look->daemon->tally, seat->core.device, done);
+
+    const bool claims = seat->core.gate & GT_GATE_WATCHED;
+    const bool running = is_running(look, seat);
+    const gt_nanos unfinished = running && !claims ? gt_seat_activity_age(seat) : 0;
+    const struct gt_label label = claims && seat->running.thread > 0
+                                      ? seat->running
+                                      : gt_label_checked(&gt_seat_shared(seat)->label);
+    if (run->began == 0 && !running && done == 0) {
+        return false;
+    }
+    if (run->began == 0) {
+        run->began = GT_MAX(look->wall - GT_MIN(done + unfinished, LONGEST_STRETCH), run->ended);
+    }
+    run->label = run->label.thread > 0 ? run->label : label;
+    run->busy += GT_MIN(done, LONGEST_STRETCH);
+    if (running || claims || (!seat->process->peer && done == 0)) {
+        run->ended = look->wall;
+    } else if (done > 0) {
+        run->ended = GT_MIN(GT_MAX(run->began + run->busy, last_look), look->wall);
+    }
+    /* Between looks at a job that is alone, work that has finished is a sign of more to come. */
+    const bool goes_on =
+        running || (!claims && seat->process->peer && look->wall - run->ended < 3 * PERIOD);
+    const bool same_kernel = strcmp(label.work, run->label.work) == 0;
+    if (!goes_on || look->flush ||
+        run->ended - run->began >= (same_kernel ? LONGEST_STRETCH : SETTLING)) {
+        run->busy = GT_MAX(run->busy, unfinished);
+        store_run(look, seat);
+        run->began = running ? run->ended : 0;
+    }
+    return true;
+}
+
+static bool follow_seat(const struct look *look, struct seat *seat)
+{
+    const struct gt_page_lane *shared = gt_seat_shared(seat);
+    const gt_bytes used = shared ? atomic_load(&shared->memory) : seat->core.held;
+    const bool worked = shared && follow_work(look, seat);
+    return follow_memory(look, &seat->trail.memory, seat->core.device, seat,
+                         GT_MIN(used, seat->core.held), seat->core.away) ||
+           worked;
+}
+
+static void on_look_due(evutil_socket_t fd GT_UNUSED, short what GT_UNUSED, void *daemon)
+{
+    gt_timeline_look(daemon);
+}
+
+static void look_at_all(struct daemon *daemon, bool flush)
+{
+    struct gt_timeline *timeline = &daemon->timeline;
+    const struct look look = begin_look(daemon, flush);
+    bool stirred = false;
+    for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
+        const struct gt_device *device = &daemon->policy.devices[i];
+        stirred |= follow_memory(&look, &timeline->outside[i], i, NULL, device->outside, 0);
+        GT_LIST_EACH (struct gt_seat, core, &device->seats, device_link) {
+            stirred |= follow_seat(&look, seat_of(core));
+        }
+    }
+    timeline->stirred_at = stirred ? look.now : timeline->stirred_at;
+    if (timeline->stirred_at != 0 && look.now - timeline->stirred_at < QUIET) {
+        if (!timeline->timer) {
+            timeline->timer = gt_must(evtimer_new(daemon->loop, on_look_due, daemon));
+        }
+        if (!evtimer_pending(timeline->timer, NULL)) {
+            gt_arm(timeline->timer, PERIOD);
+        }
+    }
+}
+
+void gt_timeline_look(struct daemon *daemon)
+{
+    look_at_all(daemon, false);
+}
+
+void gt_timeline_flush(struct daemon *daemon)
+{
+    look_at_all(daemon, true);
+}
+
+void gt_timeline_leave(struct seat *seat)
+{
+    const struct look look = begin_look(seat->process->job->daemon, true);
+    follow_seat(&look, seat);
+}
+
+void gt_timeline_stop(struct daemon *daemon)
+{
+    gt_timeline_flush(daemon);
+    if (daemon->timeline.timer) {
+        event_free(daemon->timeline.timer);
+        daemon->timeline.timer = NULL;
+    }
+}
