@@ -5,16 +5,9 @@ import shlex
 from harness import GPUTURN, wait_until
 
 
-class Screen:
-    def __init__(self, instance, *arguments, env=None, columns=80, rows=24):
-        """Runs `gputurn top ARGUMENTS`, and after it says how it ended and how it left the tty."""
+class Terminal:
+    def __init__(self, instance, script, columns=80, rows=24):
         self.instance = instance
-        settings = {"TERM": "tmux-256color", "LC_ALL": "C.UTF-8", "NO_COLOR": "", **(env or {})}
-        top = ["env", *(f"{name}={value}" for name, value in settings.items()), GPUTURN, "top"]
-        script = (
-            f"trap : INT; before=$(stty -g); {shlex.join([*top, '--interval', '100ms', *arguments])}"
-            '; echo "ended with $?"; [ "$before" = "$(stty -g)" ] && echo tty restored; exec cat'
-        )
         self.tmux("new-session", "-d", "-x", columns, "-y", rows, "sh", "-c", script)
 
     def tmux(self, *arguments):
@@ -47,3 +40,17 @@ class Screen:
 
     def property(self, name):
         return self.tmux("display-message", "-p", f"#{{{name}}}").strip()
+
+
+class Screen(Terminal):
+    """Runs `gputurn top ARGUMENTS`, and after it says how it ended and how it left the tty."""
+
+    def __init__(self, instance, *arguments, env=None, **size):
+        settings = {"TERM": "tmux-256color", "LC_ALL": "C.UTF-8", "NO_COLOR": "", **(env or {})}
+        top = ["env", *(f"{name}={value}" for name, value in settings.items()), GPUTURN, "top"]
+        command = shlex.join([*top, "--interval", "100ms", *arguments])
+        script = (
+            f'trap : INT; before=$(stty -g); {command}; echo "ended with $?"; '
+            '[ "$before" = "$(stty -g)" ] && echo tty restored; exec cat'
+        )
+        super().__init__(instance, script, **size)

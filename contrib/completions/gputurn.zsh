@@ -1,0 +1,102 @@
+#compdef gputurn
+
+# Takes a command, the list in its JSON, and the fields to offer. Only plain words are taken.
+_gputurn_listed() {
+    local -a found
+    found=(${(fu)"$(gputurn $1 --json 2>/dev/null | LC_ALL=C sed -nE \
+        "/^  \"$2\"/,/^  ]/ s/^      \"($3)\": \"?([[:alnum:]][[:alnum:]_.-]*)\"?,?\$/\\2/p")"})
+    compadd -a found
+}
+
+_gputurn() {
+    local -a commands specs
+    commands=(
+        'run:run a command as a job that takes turns on the GPUs'
+        'status:show who holds what, and who waits'
+        'top:watch the devices and the jobs, and steer them'
+        'devices:list the devices'
+        'log:show each wait, and who held the device meanwhile'
+        'history:list past jobs, declared against measured'
+        'trace:write a timeline for Perfetto'
+        'metrics:print metrics for Prometheus'
+        "set:change a job's priority"
+        "pause:hold a job's GPU work"
+        'resume:let a paused job go on'
+        'cancel:end a job and all its processes'
+        'why:say what a job or process is waiting for'
+        "leaks:show where a job's memory was allocated, and what keeps growing"
+        'doctor:check for the known causes of hangs'
+        'daemon:run the daemon in the foreground'
+        'stop:stop the daemon; jobs go on'
+        'help:list the commands, or describe one'
+    )
+    if [[ $CURRENT == 2 && $PREFIX == -* ]]; then
+        compadd -- --help --version
+        return
+    elif [[ $CURRENT == 2 || $words[2] == help ]]; then
+        _describe command commands
+        return
+    fi
+
+    local json='--json[print one JSON document]'
+    local limit='--limit=[how many to show; 0 for all]:number:'
+    local priority='--priority=[who goes first]:priority:(low normal high urgent)'
+    local live='1:job:{_gputurn_listed status jobs "id|name"}'
+    local past='1:job:{_gputurn_listed history jobs "id|name"}'
+    case $words[2] in
+    run)
+        specs=(
+            $priority
+            '--deadline=[when it is due, from now]:duration:'
+            '--name=[what to call the job]:name:'
+            '--class=[a class of gputurn.conf]:class:'
+            '--gpu-mem=[reserve this much on each device, and allow no more]:size:'
+            '--gpus=[how many devices to give it]:number:'
+            '*--device=[give it this device]:device:{_gputurn_listed devices devices id}'
+            '--cpus=[processors to wait for]:number:'
+            '--ram=[host memory to wait for]:size:'
+            '--wait=[the longest wait to start, or for one allocation]:duration:'
+            '--on-full=[when others hold the memory]:mode:(wait retry fail)'
+            '--stall=[say why after this long without progress]:duration:'
+            '--on-stall=[what to do then]:mode:(report kill)'
+            '--leaks=-[at exit, list what was never released]::mode:(report fail)'
+            '--leaks-json=[write that report as JSON too]:file:_files'
+            '--leaks-suppress=[leave out what this file lists]:file:_files'
+            '--private-tmp[give it a TMPDIR that is removed afterwards]'
+            '--spread[spread the ranks that it starts over the devices]'
+            '--no-spread[let each rank see all of the devices]'
+            '--no-ranks[be a job of its own under srun or mpiexec]'
+            '--no-repair[leave limits, descriptors, SIGCHLD and TMPDIR alone]'
+            '--quiet[print nothing but errors]'
+            '(-)*::command:_normal'
+        )
+        ;;
+    status | devices | metrics) specs=($json) ;;
+    top) specs=($json '--interval=[time between updates]:duration:') ;;
+    log | history) specs=($json $limit $past) ;;
+    trace)
+        specs=(
+            $json $past
+            '--since=[go back this far]:duration:'
+            '--output=[write to this file]:file:_files'
+        )
+        ;;
+    set) specs=($priority $live) ;;
+    pause | resume | cancel) specs=($live) ;;
+    why)
+        specs=(
+            $json $live
+            '(1)--pid=[any process of yours]:process:_pids'
+            '--fix[raise the soft limit that is in the way]'
+        )
+        ;;
+    leaks) specs=($json $limit $live) ;;
+    doctor) specs=($json) ;;
+    daemon) specs=('--system[serve every user]') ;;
+    esac
+    shift words
+    (( CURRENT-- ))
+    _arguments -S '(- *)--help[describe this command]' $specs
+}
+
+_gputurn "$@"

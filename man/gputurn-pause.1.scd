@@ -1,0 +1,18 @@
+gputurn-pause(1)
+
+# NAME
+
+gputurn-pause - hold a job's GPU work
+
+# SYNOPSIS
+
+*gputurn pause* _JOB_
+
+# DESCRIPTION
+
+Starts no more of a job's GPU work, or keeps it in the queue, until it is resumed. Its processes go
+on running.
+
+# SEE ALSO
+
+*gputurn*(1), *gputurn-resume*(1)

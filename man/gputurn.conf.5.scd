@@ -1,0 +1,132 @@
+gputurn.conf(5)
+
+# NAME
+
+gputurn.conf - classes, limits and rights for gputurn
+
+# DESCRIPTION
+
+The file is optional. It is /etc/gputurn.conf for the system's daemon, $GPUTURN_DIR/gputurn.conf if
+that variable is set, and otherwise ~/.config/gputurn/gputurn.conf.
+
+It has sections in brackets, and lines of _key_ = _value_. Letter case does not matter, values may
+be quoted, and \# or ; at the start of a word begins a comment. *gputurn*(1) describes _SIZE_ and
+_DURATION_.
+
+SIGHUP makes the daemon read it again. If it is wrong, the daemon keeps the old one, and
+*gputurn-status*(1) names the line and the fix.
+
+# [class NAME]
+
+*match* = _GLOB_
+	On the command and its arguments, joined by spaces. Up to 16. The first class that matches
+	applies, unless *--class* names one.
+
+*max* = _N_
+	How many of its jobs may run at once.
+
+*priority* = _P_, *gpu-mem* = _SIZE_, *cpus* = _N_, *ram* = _SIZE_
+	Defaults for those flags of *gputurn-run*(1).
+
+*share* = _PERCENT_
+	The part of a device's time that it gets even while higher jobs want all of it. The shares
+	must come to less than 100%.
+
+*slice* = *on*|*off*|*always*
+	Whether its long OpenCL kernels run in slices, between which higher work can start. *on*,
+	the default, slices those of a job that can be outranked.
+
+# [device ID]
+
+_ID_ is an id from *gputurn-devices*(1), a glob on ids, or a PCI address. Where several sections
+match, the later one wins.
+
+*memory* = _SIZE_
+	The size to plan with, instead of what the driver says.
+
+*reserve* = _SIZE_
+	How much of that no job gets.
+
+*idle-grace* = _DURATION_
+	How long an idle job keeps memory that an equal needs. The default is 30s.
+
+# [rule NAME]
+
+Gives some of a job's threads or kernels a priority of their own. The first rule whose globs all
+match applies. There can be 64.
+
+*thread* = _GLOB_, *kernel* = _GLOB_
+	On the thread's name, which Linux cuts to 15 bytes, and the kernel's. One is needed.
+
+*class* = _GLOB_
+	Only in jobs of these classes.
+
+*priority* = _P_
+	*low*, *normal*, *high* or *urgent*.
+
+# [cuda]
+
+*eviction* = *none*|*checkpoint*
+	Whether a CUDA job's memory may be moved to the host by the driver's checkpoint calls. A
+	failure there can ruin the process, so the default is *none*.
+
+*ahead* = _DURATION_
+	How much work a thread of a CUDA job that is alone may have on the device. The default is
+	100ms.
+
+# [machine]
+
+*cpus* = _N_, *ram* = _SIZE_
+	What *--cpus* and *--ram* draw on. The default is the whole machine's.
+
+*history* = _SIZE_
+	The most that the history may take on disk. The default is 256M.
+
+*metrics* = _ADDRESS_:_PORT_
+	Serve *gputurn-metrics*(1) over HTTP at /metrics, with no TLS and no password. _ADDRESS_ is
+	numeric, as in 127.0.0.1:9835 or [::]:9835. By default no port is open.
+
+# [access]
+
+For the system's daemon. Each value is a list of groups, or \* for everyone.
+
+*high* = _GROUPS_, *urgent* = _GROUPS_
+	Who may use that priority, and those below it. By default only operators may.
+
+*operators* = _GROUPS_
+	Who may see and control every job, and stop the daemon, as root can.
+
+# [user NAME]
+
+_NAME_ is a user's name or number, or \* for each user.
+
+*max* = _N_
+	How many of the user's jobs may run at once.
+
+*gpu-mem* = _SIZE_
+	How much device memory they may hold.
+
+*jobs* = _N_
+	How many may be running or queued. The default is 1024.
+
+*connections* = _N_
+	How many connections the user may have to the daemon. The default is 4096.
+
+# EXAMPLE
+
+```
+[class seal]
+match = *lotus-worker*
+max = 1
+priority = low
+
+[device *]
+reserve = 512M
+
+[access]
+urgent = provers
+```
+
+# SEE ALSO
+
+*gputurn*(1), *gputurn-daemon*(1)
