@@ -39,6 +39,8 @@ sqlite = dependency('sqlite3')
 cc.has_header('CL/cl_layer.h', required: true)
 
 subdir('src')
+subdir('contrib')
+subdir('man')
 
 if get_option('tests').allowed()
   subdir('tests')

@@ -5,6 +5,7 @@ if not cmocka.found()
   subdir_done()
 endif
 
+subdir('fuzz')
 subdir('sim')
 subdir('unit')
 

@@ -9,9 +9,12 @@ enum gt_exit {
 
 int gt_command_run(int argc, char *argv[]);
 int gt_command_status(int argc, char *argv[]);
+int gt_command_top(int argc, char *argv[]);
 int gt_command_devices(int argc, char *argv[]);
 int gt_command_log(int argc, char *argv[]);
 int gt_command_history(int argc, char *argv[]);
+int gt_command_trace(int argc, char *argv[]);
+int gt_command_metrics(int argc, char *argv[]);
 int gt_command_set(int argc, char *argv[]);
 int gt_command_pause(int argc, char *argv[]);
 int gt_command_resume(int argc, char *argv[]);

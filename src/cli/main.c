@@ -16,9 +16,12 @@ static const struct command {
 } commands[] = {
     {"run", gt_command_run, "run a command as a job that takes turns on the GPUs"},
     {"status", gt_command_status, "show who holds what, and who waits"},
+    {"top", gt_command_in_helper, "watch the devices and the jobs, and steer them"},
     {"devices", gt_command_devices, "list the devices"},
     {"log", gt_command_in_helper, "show each wait, and who held the device meanwhile"},
     {"history", gt_command_in_helper, "list past jobs, declared against measured"},
+    {"trace", gt_command_in_helper, "write a timeline for Perfetto"},
+    {"metrics", gt_command_metrics, "print metrics for Prometheus"},
     {"set", gt_command_set, "change a job's priority"},
     {"pause", gt_command_pause, "hold a job's GPU work"},
     {"resume", gt_command_resume, "let a paused job go on"},

@@ -16,20 +16,26 @@ gputurn = executable(
     'helper.c',
     'leaks.c',
     'main.c',
+    'metrics.c',
     'run.c',
     'status.c',
     'stop.c',
     'why.c',
   ),
-  dependencies: [cli, doctor, inspect, runner],
+  dependencies: [cli, doctor, inspect, metrics, runner],
   install: true,
 )
+
+subdir('top')
+subdir('trace')
 
 # The commands that need heavy libraries: see helper.h.
 helpers = {
   'daemon': [files('daemon.c'), daemon],
   'history': [files('history.c', 'past.c'), history],
   'log': [files('log.c', 'past.c'), history],
+  'top': [top_sources, top_dependencies],
+  'trace': [trace_sources + files('past.c'), history],
 }
 
 foreach name, parts : helpers

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "config/address.h"
 #include "config/rules.h"
 #include "config/values.h"
 
@@ -131,7 +132,7 @@ static const struct gt_section sections[] = {
              {"cpus", gt_value_positive, .offset = IN_WHOLE(cpus)},
              {"ram", gt_value_size, .offset = IN_WHOLE(ram)},
              {"history", gt_value_limit, .offset = IN_WHOLE(history)},
-             {"metrics", gt_value_name, .offset = IN_WHOLE(metrics)},
+             {"metrics", gt_value_address, .offset = IN_WHOLE(metrics)},
          }},
     {.kind = "cuda",
      .open = open_whole,

@@ -6,6 +6,7 @@
 #include "daemon/access.h"
 #include "daemon/changes.h"
 #include "daemon/decisions.h"
+#include "daemon/metrics.h"
 #include "daemon/needs.h"
 #include "daemon/past.h"
 #include "daemon/prober.h"
@@ -43,7 +44,7 @@ static bool must_wait(struct peer *peer, const char *op, const json_t *message)
     }
     const bool is_new_job = strcmp(op, "submit") == 0 || strcmp(op, "reserve") == 0;
     const bool needs_devices =
-        strcmp(op, "status") == 0 ||
+        strcmp(op, "status") == 0 || strcmp(op, "metrics") == 0 ||
         (is_new_job && !gt_json_flag(message, "running") && gt_plan_needs_devices(daemon, message));
     return (needs_devices && !gt_prober_is_current(daemon)) || gt_ranks_are_expected(peer, message);
 }
@@ -60,6 +61,9 @@ static void carry_out(struct peer *peer, const char *op, const json_t *message)
     } else if (strcmp(op, "status") == 0) {
         gt_decide_now(peer->daemon);
         gt_peer_send_json(peer, gt_status_describe(peer->daemon, peer));
+    } else if (strcmp(op, "metrics") == 0) {
+        gt_decide_now(peer->daemon);
+        gt_peer_send_json(peer, json_pack("{so}", "metrics", gt_metrics_describe(peer->daemon)));
     } else if (strcmp(op, "sync") == 0 || strcmp(op, "ping") == 0) {
         gt_peer_send_json(peer, json_pack("{ss}", "event", op));
     } else if (strcmp(op, "stop") == 0) {
@@ -91,6 +95,9 @@ void gt_control_handle(struct peer *peer, json_t *message)
     struct gt_error error;
     json_object_set_new(message, "user", json_integer(peer->user->id)); /* whatever it claimed */
     if (strcmp(op, "sync") == 0) {
+        if (gt_json_flag(message, "timeline")) {
+            gt_timeline_flush(peer->daemon);
+        }
         peer->history_ticket = gt_writer_flush(peer->daemon->history);
     } else if (strcmp(op, "past") == 0 && !gt_past_ask(peer, message, &error)) {
         gt_peer_send_error(peer, &error);

@@ -13,6 +13,7 @@
 #include "daemon/decisions.h"
 #include "daemon/devices.h"
 #include "daemon/events.h"
+#include "daemon/exporter.h"
 #include "daemon/job.h"
 #include "daemon/listener.h"
 #include "daemon/peer.h"
@@ -51,7 +52,8 @@ static void on_signal(evutil_socket_t number, short what GT_UNUSED, void *contex
 static void on_idle(evutil_socket_t fd GT_UNUSED, short what GT_UNUSED, void *context)
 {
     struct daemon *daemon = context;
-    if (gt_list_empty(&daemon->peers) && gt_list_empty(&daemon->policy.jobs)) {
+    if (gt_list_empty(&daemon->peers) && gt_list_empty(&daemon->policy.jobs) &&
+        !gt_exporter_listens()) {
         event_base_loopbreak(daemon->loop);
     }
 }
@@ -103,6 +105,7 @@ static void take_over(struct daemon *daemon)
     }
     gt_event_daemon(daemon, "daemon-started", detail);
     gt_prober_start(daemon);
+    gt_exporter_configure(daemon);
 }
 
 /* Jobs stay in the roster for a successor, which their supervisors will not start themselves. */
@@ -123,6 +126,8 @@ static void let_go(struct daemon *daemon)
         gt_peer_free(peer);
     }
     gt_prober_stop(daemon);
+    gt_exporter_stop();
+    gt_timeline_stop(daemon);
 }
 
 static struct event_base *make_loop(void)

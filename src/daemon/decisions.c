@@ -193,6 +193,7 @@ void gt_decide_now(struct daemon *daemon)
     sample(daemon, now);
     gt_nanos next = gt_policy_decide(&daemon->policy, now);
     gt_deadlines_follow(daemon, now);
+    gt_timeline_look(daemon);
     next = is_short_of_memory(&daemon->policy) ? GT_MIN(next, now + RESAMPLE) : next;
     if (next == GT_NEVER) {
         evtimer_del(daemon->decision);

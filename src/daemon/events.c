@@ -50,6 +50,7 @@ static void add_seat(json_t *row, const char *prefix, const struct seat *seat,
 static void store(struct daemon *daemon, json_t *row, const char *detail)
 {
     set(row, "", "detail", gt_json_text(detail));
+    gt_tally_event(&daemon->tally, row);
     gt_writer_store(daemon->history, GT_TABLE_EVENTS, row);
 }
 

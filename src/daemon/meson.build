@@ -1,4 +1,4 @@
-daemon_dependencies = [core, config, history, wire, libevent]
+daemon_dependencies = [core, config, history, metrics, wire, libevent, dependency('libevent_extra')]
 
 daemon = declare_dependency(
   dependencies: os,
@@ -15,8 +15,10 @@ daemon = declare_dependency(
       'devices.c',
       'events.c',
       'explain.c',
+      'exporter.c',
       'job.c',
       'listener.c',
+      'metrics.c',
       'needs.c',
       'past.c',
       'peer.c',
@@ -32,7 +34,9 @@ daemon = declare_dependency(
       'socket.c',
       'status.c',
       'supervisor.c',
+      'tally.c',
       'task.c',
+      'timeline.c',
       'users.c',
       'visibility.c',
       'watch.c',

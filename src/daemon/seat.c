@@ -84,6 +84,7 @@ void gt_seat_silence(struct seat *seat)
 
 void gt_seat_free(struct seat *seat)
 {
+    gt_timeline_leave(seat);
     gt_seat_silence(seat);
     gt_policy_remove_seat(policy_of(seat), &seat->core, gt_now());
     seat->process->job->device_time += gt_seat_device_time(seat);

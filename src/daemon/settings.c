@@ -6,6 +6,7 @@
 #include "daemon/decisions.h"
 #include "daemon/devices.h"
 #include "daemon/events.h"
+#include "daemon/exporter.h"
 #include "daemon/job.h"
 #include "daemon/needs.h"
 #include "daemon/rules.h"
@@ -43,6 +44,7 @@ void gt_settings_reload(struct daemon *daemon)
     gt_job_refresh_classes(daemon);
     gt_rules_send_all(daemon, NULL);
     gt_users_configure(daemon);
+    gt_exporter_configure(daemon);
     gt_writer_limit(daemon->history, daemon->config.history);
     GT_LIST_EACH (struct gt_job, job, &daemon->policy.jobs, link) {
         gt_plan_recheck(job_of(job));
@@ -82,6 +84,9 @@ struct gt_error gt_settings_warning(const struct daemon *daemon)
                     "end it with *",
                     section->pattern, daemon->instance->config.text);
         }
+    }
+    if (gt_exporter_error()) {
+        gt_fail(&warning, "%s", gt_exporter_error());
     }
     is_current(daemon, &warning);
     return warning;

@@ -8,6 +8,8 @@
 
 #include "config/config.h"
 #include "core/policy.h"
+#include "daemon/tally.h"
+#include "daemon/timeline.h"
 #include "daemon/watch.h"
 #include "history/writer.h"
 #include "os/instance.h"
@@ -92,6 +94,7 @@ struct seat {
     struct gt_label waiting;
     gt_bytes saved;       /* what the roster says it holds */
     gt_nanos evict_began; /* 0 unless it is being evicted */
+    struct gt_trail trail;
 };
 
 /* One process of a job, in which a shim has started. */
@@ -122,6 +125,8 @@ struct daemon {
     struct gt_error config_error;   /* why the last reload was refused */
     struct timespec config_changed; /* the file, when it was last read */
     struct gt_writer *history;
+    struct gt_timeline timeline;
+    struct gt_tally tally;
     json_t *profiles;
     struct device devices[GT_MAX_DEVICES];
     struct gt_list classes;

@@ -22,14 +22,15 @@ MAY_INCLUDE = {
     "json": "base",
     "config": "base",
     "history": "base os json",
+    "metrics": "base json",
     "control": "base os wire json",
-    "daemon": "base os wire core device json config history",
+    "daemon": "base os wire core device json config history metrics",
     "inspect": "base os json",
     "doctor": "base os device json inspect",
     "leaks": "base os wire json control",
     "runner": "base os wire device json config control inspect doctor leaks",
     "slurm": "base wire",
-    "cli": "base os json history control daemon inspect doctor runner leaks",
+    "cli": "base os wire json history metrics control daemon inspect doctor runner leaks",
 }
 
 

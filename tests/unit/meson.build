@@ -9,6 +9,7 @@ unit_tests = {
   'procfs': [inspect],
   'eviction': [client],
   'stall': [inspect],
+  'top': [top_view],
   'units': [base],
 }
 
