@@ -4,6 +4,7 @@
  * those loads the shim. Threads that race here do the same work twice, and get the same result.
  */
 #include <dlfcn.h>
+#include <elf.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdatomic.h>
@@ -15,6 +16,7 @@
 #include "shim/cuda/bridge.h"
 #include "shim/cuda/entries.h"
 #include "shim/cuda/entries_work.h"
+#include "shim/cuda/variables.h"
 #include "wire/environment.h"
 
 typedef void *(*dlsym_function)(void *handle, const char *name);
@@ -72,7 +74,12 @@ static gt_cu_function find_in_driver(const char *symbol)
 static gt_cu_function find_next(const char *symbol)
 {
     const gt_cu_function next = (gt_cu_function)look_up(RTLD_NEXT, symbol);
-    return next ? next : find_in_driver(symbol);
+    Dl_info where;
+    const Elf64_Sym *entry = NULL;
+    /* It may be one of the variables that variables.h tells of. */
+    const bool is_data = next && dladdr1((void *)next, &where, (void **)&entry, RTLD_DL_SYMENT) &&
+                         entry && ELF64_ST_TYPE(entry->st_info) == STT_OBJECT;
+    return next && !is_data ? next : find_in_driver(symbol);
 }
 
 static void *load_shim(void)
@@ -105,6 +112,11 @@ static gt_cu_function find_hook(const char *symbol)
     return bridge ? bridge(symbol, &loader) : NULL;
 }
 
+static bool is_like_cuda(const char *name)
+{
+    return name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+}
+
 static bool is_wrapped(const char *name)
 {
 #define ONE(symbol, ...) #symbol "\0"
@@ -112,7 +124,7 @@ static bool is_wrapped(const char *name)
 #symbol "\0" #symbol #suffix "\0"
     /* One string, because an array of pointers would be relocated in every process. */
     static const char symbols[] = GT_CU_PLAIN(ONE) GT_CU_TWINS(TWO) GT_CU_WORK(TWO);
-    if (name[0] != 'c' || name[1] != 'u' || name[2] < 'A' || name[2] > 'Z') {
+    if (!is_like_cuda(name)) {
         return false;
     }
     const char *symbol = symbols;
@@ -138,6 +150,11 @@ static void *substitute(const char *name, void *found, const void *caller)
     return hook ? hook : found;
 }
 
+static bool is_taken(const char *name, const void *bound_to)
+{
+    return is_wrapped(name) && is_ours(bound_to);
+}
+
 struct diversion gt_cu_divert(void *handle, const char *name, const void *caller)
 {
     struct diversion diversion = {.instead = find_dlsym()};
@@ -147,6 +164,7 @@ struct diversion gt_cu_divert(void *handle, const char *name, const void *caller
     const int saved_errno = errno;
     const bool relative = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
     void *found = relative ? NULL : next_dlsym(handle, name);
+    gt_cu_restore_variables(caller, is_taken);
     if (found && !is_ours(found)) {
         diversion = (struct diversion){.answer = substitute(name, found, caller)};
     } else if ((relative || found) && !exists_without_us(name)) {

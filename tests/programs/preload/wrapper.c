@@ -1,0 +1,28 @@
+/*
+ * A user's own preloaded library, built with a TAG. It wraps getppid and cuInit, and says so. With
+ * BY_HANDLE it finds the real cuInit in the driver rather than with RTLD_NEXT.
+ */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <unistd.h>
+
+int cuInit(unsigned flags);
+
+pid_t getppid(void)
+{
+    pid_t (*next)(void) = (pid_t(*)(void))dlsym(RTLD_NEXT, "getppid");
+    dprintf(STDOUT_FILENO, "getppid in %d\n", TAG);
+    return next();
+}
+
+int cuInit(unsigned flags)
+{
+#ifdef BY_HANDLE
+    void *handle = dlopen("libcuda.so.1", RTLD_NOW);
+#else
+    void *handle = RTLD_NEXT;
+#endif
+    int (*next)(unsigned) = (int (*)(unsigned))dlsym(handle, "cuInit");
+    dprintf(STDOUT_FILENO, "cuInit in %d\n", TAG);
+    return next(flags);
+}
