@@ -22,6 +22,8 @@
 /* Without gputurn the program would never have lost this memory. */
 #define PATIENCE_ON_RETURN (300 * GT_SECOND)
 #define LONGEST_RETRY_PAUSE (100 * GT_MILLISECOND)
+/* Ever smaller tries this soon after a wait in vain are one search, which waits only once. */
+#define PROBING GT_SECOND
 
 enum on_full {
     ON_FULL_WAIT,
@@ -42,6 +44,8 @@ static struct {
     enum on_full on_full;
     gt_nanos longest_wait;
     struct gt_list questions;
+    gt_bytes waited_in_vain;
+    gt_nanos probing_until;
     uint64_t next_ticket;
     unsigned generation; /* a forked child owes nothing for what its parent allocated */
     pthread_cond_t answered;
@@ -214,10 +218,15 @@ static void charge(struct question *question)
         publish(lane);
     } else {
         const bool is_retry = ledger.on_full == ON_FULL_RETRY && account->refused_size == bytes;
+        const bool is_probe = bytes < ledger.waited_in_vain && gt_now() < ledger.probing_until;
         question->ask.may_wait =
-            ledger.longest_wait > 0 && (ledger.on_full == ON_FULL_WAIT || is_retry);
+            ledger.longest_wait > 0 && !is_probe && (ledger.on_full == ON_FULL_WAIT || is_retry);
         gt_client_label(&question->ask.asker, "allocation", true);
         ask(question, ledger.longest_wait);
+        if (question->verdict != GT_VERDICT_GRANTED && (question->queued || is_probe)) {
+            ledger.waited_in_vain = bytes;
+            ledger.probing_until = gt_now() + PROBING;
+        }
         if (question->verdict == GT_VERDICT_FULL || is_retry) {
             account->refused_size = is_retry ? 0 : bytes;
         }
