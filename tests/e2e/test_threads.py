@@ -13,7 +13,6 @@ from test_opencl_legal import SOME_CASES, native_output, setting
 LOW, NORMAL, HIGH, URGENT = 1, 2, 3, 4
 # What a held queue may still complete: a window of 1 ms kernels, with room for a slow machine.
 FEW = 30
-BACKLOG = 3000
 # Seconds. After 30, held work gets a turn with or without a loan.
 BEFORE_A_TURN = 25
 
@@ -31,16 +30,13 @@ def configure(gputurn, text):
     (gputurn.dir / "gputurn.conf").write_text(text)
 
 
-def bulk_during_request(crew, thread="prover", queue="fast"):
-    """How many kernels of the queue `bulk` complete during a request of 100 others."""
-    before = crew(f"{thread} kernels {queue} block_proof 1 2")
-    crew(f"{thread} kernels {queue} block_proof 200 2")
-    crew(f"{thread} wait {queue}:{before}")
-    began = crew("sealer done bulk")
-    crew(f"{thread} wait {queue}:{before + 100}")
-    done = crew("sealer done bulk") - began
-    crew(f"{thread} finish {queue}")
-    return done
+def await_more(crew, queue, count):
+    await_done(crew, queue, crew(f"main done {queue}") + count)
+
+
+def await_done(crew, queue, count):
+    """Polls, since a thread that waited would lend its own priority."""
+    wait_until(lambda: crew(f"main done {queue}") >= count, f"{queue} to move", BEFORE_A_TURN)
 
 
 def two_queues(crew, bulk="", fast=""):
@@ -49,8 +45,16 @@ def two_queues(crew, bulk="", fast=""):
     crew("sealer-2 busy bulk bulk_proof 1 500")
 
 
-def outranks(crew, **who):
-    return bulk_during_request(crew, **who) <= FEW
+def outranks(crew):
+    """Whether `bulk` stands still while the prover does 100 kernels."""
+    crew("prover busy fast block_proof 1 200")
+    await_more(crew, "fast", 20)
+    before = crew("main done bulk")
+    await_more(crew, "fast", 100)
+    moved = crew("main done bulk") - before
+    crew("main rest fast")
+    crew("prover finish fast")
+    return moved <= FEW
 
 
 @pytest.mark.parametrize("managed", [False, True])
@@ -66,8 +70,7 @@ def test_hints_order_the_queues_of_a_process(gputurn, bulk, fast, driver):
     crew = crew_in(gputurn, env=driver())
     two_queues(crew, bulk, fast)
     assert outranks(crew)
-    goal = crew("sealer done bulk") + 100
-    wait_until(lambda: crew("sealer done bulk") >= goal, "the bulk queue to use the gap")
+    await_more(crew, "bulk", 100)
 
 
 def test_hints_are_accepted_where_the_driver_refuses_them_and_listed_on_request(gputurn):
@@ -207,15 +210,14 @@ def test_an_urgent_thread_of_a_low_job_outranks_other_jobs_from_its_first_launch
     wait_until(lambda: other("laps") > 0, "the other job to get going")
     crew = crew_in(gputurn, "--priority", "low")
     crew("prover queue fast")
-    crew("prover kernels fast block_proof 200 2")
-    crew("prover wait fast:10")
+    crew("prover busy fast block_proof 1 200")
+    await_more(crew, "fast", 20)
     crew("sealer queue bulk")
-    crew(f"sealer kernels bulk bulk_proof {BACKLOG} 1")
-    last = crew("prover kernels fast block_proof 200 2")
+    crew("sealer kernels bulk bulk_proof 600 1")
     before = other("laps")
-    crew(f"prover wait fast:{last - 50}")
+    await_more(crew, "fast", 100)
     assert other("laps") - before <= FEW
-    crew("prover finish fast")
+    crew("main rest fast")
     gputurn.await_job("crew", state="held")
     wait_until(lambda: other("laps") > before + 300, "the other job to go on")
     assert crew("sealer done bulk") <= FEW
@@ -231,21 +233,13 @@ def starved(gputurn, *bulk_options, env=None, options=()):
     crew("sealer queue bulk " + " ".join(bulk_options))
     crew("prover queue fast")
     crew("feeder busy middle stir 2 2000")
-    wait_until(lambda: crew("main done middle") > 10, "the normal work to get going")
+    await_more(crew, "middle", 10)
     crew("sealer kernels bulk bulk_proof 600 1")
     return crew
 
 
-def await_done(crew, queue, count):
-    """Polls, since a thread that waited would lend its own priority."""
-    wait_until(
-        lambda: crew(f"main done {queue}") >= count, f"{queue} to complete", patience=BEFORE_A_TURN
-    )
-
-
 def assert_only_lent(crew, needed):
-    goal = crew("main done middle") + 100
-    wait_until(lambda: crew("main done middle") >= goal, "the normal work to go on")
+    await_more(crew, "middle", 100)
     assert needed <= crew("main done bulk bulk_proof") <= needed + FEW
 
 
