@@ -6,7 +6,9 @@ gputurn-why - say what a job or process is waiting for
 
 # SYNOPSIS
 
-*gputurn why* _JOB_|*--pid* _PID_ [*--fix*] [*--json*]
+*gputurn why* _JOB_|*--pid* _PID_|*--slurm* _JOBID_ [*--fix*] [*--json*]
+
+*gputurn why --merge* [_FILE_...] [*--json*]
 
 # DESCRIPTION
 
@@ -21,6 +23,19 @@ The verdict is *working*, *queued*, *held*, *waiting-memory*, *waiting-device*, 
 
 *--pid* _PID_
 	Any process of yours, whether or not gputurn started it.
+
+*--slurm* _JOBID_
+	A Slurm job on all its nodes, or one step as _JOBID_._STEP_. A node that does not answer is
+	named, and the rest are still shown.
+
+*--timeout* _DURATION_
+	How long to wait each time that nodes are asked. The default is 30s.
+
+*--record*
+	With *--slurm*, print each rank's report, for *--merge*.
+
+*--merge*
+	Explain recorded reports, from files or standard input.
 
 *--fix*
 	Raise the soft limit that a failing call runs into, in the running process.

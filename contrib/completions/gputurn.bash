@@ -13,8 +13,8 @@ _gputurn_flags() {
     log | history | leaks) echo --limit --json ;;
     trace) echo --since --output --json ;;
     set) echo --priority ;;
-    why) echo --pid --fix --json ;;
-    doctor) echo --json ;;
+    why) echo --pid --slurm --timeout --record --merge --fix --json ;;
+    doctor) echo --program --record --compare --json ;;
     daemon) echo --system ;;
     esac
     echo --help
@@ -24,7 +24,7 @@ _gputurn_takes_value() {
     case $1 in
     --priority | --deadline | --name | --class | --gpu-mem | --gpus | --device | --cpus | --ram | \
         --wait | --on-full | --stall | --on-stall | --leaks-json | --leaks-suppress | --interval | \
-        --limit | --since | --output | --pid) ;;
+        --limit | --since | --output | --pid | --slurm | --timeout | --program) ;;
     *) return 1 ;;
     esac
 }
@@ -47,7 +47,7 @@ _gputurn_value() {
     --leaks) _gputurn_offer 'report fail' ;;
     --device) _gputurn_offer "$(_gputurn_listed devices devices id)" ;;
     --pid) _pids ;;
-    --output | --leaks-json | --leaks-suppress) _filedir ;;
+    --output | --leaks-json | --leaks-suppress | --program) _filedir ;;
     esac
 }
 
@@ -87,6 +87,8 @@ _gputurn() {
         _gputurn_value "$prev"
     elif [[ $cur == -* ]]; then
         _gputurn_offer "$(_gputurn_flags "$command")"
+    elif [[ " ${words[*]} " == *" --merge "* || " ${words[*]} " == *" --compare "* ]]; then
+        _filedir
     else
         case $command in
         set | pause | resume | cancel | why | leaks)

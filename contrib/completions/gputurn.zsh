@@ -87,11 +87,22 @@ _gputurn() {
         specs=(
             $json $live
             '(1)--pid=[any process of yours]:process:_pids'
+            '(1)--slurm=[a Slurm job on all its nodes]:job id:'
+            '--timeout=[how long to wait for the nodes]:duration:'
+            "--record[print each rank's report]"
+            '(1)--merge[explain recorded reports]:*:file:_files'
             '--fix[raise the soft limit that is in the way]'
         )
         ;;
     leaks) specs=($json $limit $live) ;;
-    doctor) specs=($json) ;;
+    doctor)
+        specs=(
+            $json
+            "--program=[the job's program]:program:_files"
+            '--record[print only what --compare reads]'
+            '--compare[show what differs between reports]:*:file:_files'
+        )
+        ;;
     daemon) specs=('--system[serve every user]') ;;
     esac
     shift words
