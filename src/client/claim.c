@@ -2,6 +2,7 @@
 
 #include "client/link.h"
 
+#define DOZE (500 * GT_MILLISECOND)
 #define SHARE_PERIOD (700 * GT_MILLISECOND)
 
 void gt_claim_note_work(struct gt_lane *lane, const struct gt_label *label, gt_nanos elapsed)
@@ -103,6 +104,20 @@ static void publish_share(struct gt_lane *lane, const struct gt_survey *survey, 
     }
 }
 
+/* The daemon stops reading the pages for its timeline once they have been quiet for a while. */
+static void rouse_daemon(struct gt_lane *lane, bool works, gt_nanos now)
+{
+    struct gt_shown *shown = &lane->shown;
+    const gt_bytes memory = atomic_load(&lane->shared->memory);
+    if (works || memory != shown->memory) {
+        if (now - shown->stirred_at > DOZE) {
+            gt_link_send(GT_FRAME_PING, NULL, 0);
+        }
+        shown->memory = memory;
+        shown->stirred_at = now;
+    }
+}
+
 void gt_claim_publish(struct gt_lane *lane, const struct gt_survey *survey, gt_nanos now)
 {
     struct gt_page_lane *shared = lane->shared;
@@ -114,8 +129,8 @@ void gt_claim_publish(struct gt_lane *lane, const struct gt_survey *survey, gt_n
                                       : subject       ? GT_ACTIVITY_BLOCKED
                                                       : GT_ACTIVITY_IDLE;
     const uint64_t commands = atomic_load(&shared->commands);
-    if (survey->running || activity != atomic_load(&shared->activity) ||
-        commands != lane->shown.commands) {
+    const bool works = survey->running || commands != lane->shown.commands;
+    if (works || activity != atomic_load(&shared->activity)) {
         lane->shown.commands = commands;
         atomic_store(&shared->since, survey->running ? gt_batch_start(subject) : now);
         atomic_store(&shared->activity, activity);
@@ -124,4 +139,5 @@ void gt_claim_publish(struct gt_lane *lane, const struct gt_survey *survey, gt_n
         shared->label = subject->label;
     }
     publish_share(lane, survey, now);
+    rouse_daemon(lane, works, now);
 }

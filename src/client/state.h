@@ -47,6 +47,8 @@ struct gt_shown {
     uint64_t commands;
     gt_nanos device_time;
     gt_nanos at; /* when device_time was read */
+    gt_bytes memory;
+    gt_nanos stirred_at;
 };
 
 struct gt_account {
