@@ -35,6 +35,7 @@
     X(cuMemPoolTrimTo, (CUmemoryPool pool, size_t kept)) \
     X(cuDeviceGetGraphMemAttribute, \
       (CUdevice device, CUgraphMem_attribute attribute, void *value)) \
+    X(cuDeviceGraphMemTrim, (CUdevice device)) \
     X(cuCheckpointProcessGetState, (int pid, CUprocessState *state)) \
     X(cuCheckpointProcessLock, (int pid, CUcheckpointLockArgs *options)) \
     X(cuCheckpointProcessCheckpoint, (int pid, CUcheckpointCheckpointArgs *options)) \

@@ -33,6 +33,11 @@ static inline bool gt_span_is_marked(const struct gt_span *span)
     return span->marker && span->marked == span->given;
 }
 
+static inline struct gt_span *gt_span_last(const struct gt_turnstile *turnstile)
+{
+    return gt_list_item(&turnstile->spans, turnstile->spans.prev, offsetof(struct gt_span, link));
+}
+
 /* Frees the spans whose batches have finished. */
 void gt_spans_prune(struct gt_turnstile *turnstile);
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "client/pacer.h"
+#include "client/turnstile/credit.h"
 #include "client/turnstile/span.h"
 #include "os/clock.h"
 
@@ -42,6 +43,7 @@ static bool watch(struct gt_queue *queue, struct gt_signal *signal GT_UNUSED,
 {
     gt_client_lock();
     batch->callbacks--; /* the watcher finishes it directly */
+    gt_credits_revoke();
     gt_watcher_notice(turnstile_of(queue));
     gt_client_unlock();
     return true;
@@ -104,6 +106,7 @@ struct gt_turnstile *gt_turnstile_open(struct gt_lane *lane, const struct gt_tur
 void gt_turnstile_close(struct gt_turnstile *turnstile, bool lost)
 {
     gt_client_lock();
+    gt_credits_revoke();
     if (lost) {
         GT_LIST_EACH (struct gt_span, span, &turnstile->spans, link) {
             if (span->batch->state != GT_BATCH_FINISHED) {
@@ -127,6 +130,7 @@ void gt_spans_prune(struct gt_turnstile *turnstile)
             if (span->marker) {
                 turnstile->ops->drop(turnstile->queue, span->marker);
             }
+            gt_credits_revoke();
             gt_list_remove(&span->link);
             gt_batch_put(span->batch);
             free(span);
@@ -135,11 +139,6 @@ void gt_spans_prune(struct gt_turnstile *turnstile)
     if (gt_list_empty(&turnstile->spans)) {
         gt_list_remove(&turnstile->link);
     }
-}
-
-static struct gt_span *last_span(const struct gt_turnstile *turnstile)
-{
-    return gt_list_item(&turnstile->spans, turnstile->spans.prev, offsetof(struct gt_span, link));
 }
 
 /* Left to the last of the threads that are in it. */
@@ -165,7 +164,7 @@ GT_OUT_OF_LINE static struct gt_span *start_span(struct gt_turnstile *turnstile,
                                                  struct gt_batch *batch, enum gt_passage_kind kind)
 {
     gt_spans_prune(turnstile);
-    struct gt_span *previous = last_span(turnstile);
+    struct gt_span *previous = gt_span_last(turnstile);
     struct gt_span *span = malloc(sizeof *span);
     if (!span) {
         return NULL;
@@ -234,7 +233,7 @@ bool gt_turnstile_enter(struct gt_turnstile *turnstile, enum gt_passage_kind kin
         batch->full = true; /* so its marker tells when the wait is over */
         batch->callbacks--;
     }
-    struct gt_span *span = last_span(turnstile);
+    struct gt_span *span = gt_span_last(turnstile);
     if (!span || span->batch != batch) {
         span = batch ? start_span(turnstile, batch, kind) : NULL;
     }

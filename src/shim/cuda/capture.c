@@ -1,5 +1,6 @@
 #include "shim/cuda/capture.h"
 
+#include "client/turnstile/credit.h"
 #include "os/clock.h"
 #include "shim/cuda/memory/checkpoint.h"
 
@@ -51,6 +52,7 @@ static void before_capture(void)
     gt_cu_open_captures++;
     if (gt_cu_active()) {
         gt_client_lock();
+        gt_credits_revoke();
         gt_cu_await_return(); /* an eviction that has begun did not see this capture */
         gt_client_unlock();
     }

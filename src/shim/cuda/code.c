@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "client/turnstile/turnstile.h"
+#include "client/turnstile/credit.h"
 #include "shim/cuda/capture.h"
 #include "shim/cuda/context.h"
 #include "shim/cuda/memory/overhead.h"
@@ -15,6 +15,12 @@ static unsigned edition = 1;
 void gt_cu_code_changed(void)
 {
     edition++;
+    gt_credits_revoke();
+}
+
+unsigned gt_cu_code_edition(void)
+{
+    return edition;
 }
 
 static struct gt_cu_kernel *find_or_add(uint64_t handle)
@@ -44,8 +50,8 @@ static bool ask_name(CUfunction function, bool of_library, const char **name)
 
 static void ask_parameters(CUfunction function, struct gt_cu_kernel *kernel)
 {
-    for (; kernel->parameter_count < GT_CU_MOST_PARAMETERS; kernel->parameter_count++) {
-        const size_t index = kernel->parameter_count;
+    for (; kernel->parameters.count < GT_CU_MOST_PARAMETERS; kernel->parameters.count++) {
+        const size_t index = kernel->parameters.count;
         size_t offset = 0;
         size_t size = 0;
         if ((kernel->of_library
@@ -53,7 +59,7 @@ static void ask_parameters(CUfunction function, struct gt_cu_kernel *kernel)
                  : gt_cu.cuFuncGetParamInfo(function, index, &offset, &size)) != CUDA_SUCCESS) {
             break;
         }
-        kernel->parameter_sizes[index] = size == 4 || size == 8 ? (uint8_t)size : 0;
+        kernel->parameters.sizes[index] = size == 4 || size == 8 ? (uint8_t)size : 0;
     }
 }
 
@@ -88,8 +94,7 @@ GT_OUT_OF_LINE static const struct gt_cu_kernel *describe(CUfunction function)
         set_name(kernel, name);
     }
     kernel->edition = found.edition;
-    kernel->parameter_count = found.parameter_count;
-    memcpy(kernel->parameter_sizes, found.parameter_sizes, sizeof found.parameter_sizes);
+    kernel->parameters = found.parameters;
     if (waits_for_other_ranks(kernel->name)) {
         gt_turnstiles_couple();
         gt_cu_pin_everything();
@@ -104,23 +109,24 @@ const struct gt_cu_kernel *gt_cu_kernel_get(CUfunction function)
     return kernel && kernel->edition == edition ? kernel : function ? describe(function) : NULL;
 }
 
-static uint64_t read_argument(const struct gt_cu_kernel *kernel, void *const *arguments, size_t i)
+static uint64_t read_argument(const struct gt_cu_parameters *parameters, void *const *arguments,
+                              size_t i)
 {
     uint64_t wide = 0;
     uint32_t narrow = 0;
-    if (arguments[i] && kernel->parameter_sizes[i] == sizeof wide) {
+    if (arguments[i] && parameters->sizes[i] == sizeof wide) {
         memcpy(&wide, arguments[i], sizeof wide);
-    } else if (arguments[i] && kernel->parameter_sizes[i] == sizeof narrow) {
+    } else if (arguments[i] && parameters->sizes[i] == sizeof narrow) {
         memcpy(&narrow, arguments[i], sizeof narrow);
     }
     return wide | narrow;
 }
 
-uint64_t gt_cu_kernel_fingerprint(const struct gt_cu_kernel *kernel, void *const *arguments)
+uint64_t gt_cu_fingerprint(const struct gt_cu_parameters *parameters, void *const *arguments)
 {
     uint64_t fingerprint = 0;
-    for (size_t i = 0; arguments && i < kernel->parameter_count; i++) {
-        const uint64_t value = read_argument(kernel, arguments, i);
+    for (size_t i = 0; arguments && i < parameters->count; i++) {
+        const uint64_t value = read_argument(parameters, arguments, i);
         fingerprint = value >> 32 ? fingerprint : gt_hash_mix(fingerprint, value);
     }
     return fingerprint;
@@ -128,9 +134,9 @@ uint64_t gt_cu_kernel_fingerprint(const struct gt_cu_kernel *kernel, void *const
 
 void gt_cu_kernel_touch(const struct gt_cu_kernel *kernel, void *const *arguments)
 {
-    for (size_t i = 0; arguments && i < kernel->parameter_count; i++) {
-        if (kernel->parameter_sizes[i] == sizeof(CUdeviceptr)) {
-            gt_track_touched(read_argument(kernel, arguments, i));
+    for (size_t i = 0; arguments && i < kernel->parameters.count; i++) {
+        if (kernel->parameters.sizes[i] == sizeof(CUdeviceptr)) {
+            gt_track_touched(read_argument(&kernel->parameters, arguments, i));
         }
     }
 }

@@ -6,25 +6,30 @@
 
 #define GT_CU_MOST_PARAMETERS 12
 
+struct gt_cu_parameters {
+    uint8_t count;
+    uint8_t sizes[GT_CU_MOST_PARAMETERS]; /* 4, 8, or 0 for any other */
+};
+
 /* It lasts as long as the process, and describes whatever has that handle now. */
 struct gt_cu_kernel {
     struct gt_entry entry;
     uint64_t identity;
     unsigned edition;
     bool of_library; /* a CUkernel, which launches also take */
-    uint8_t parameter_count;
-    uint8_t parameter_sizes[GT_CU_MOST_PARAMETERS]; /* 4, 8, or 0 for any other */
+    struct gt_cu_parameters parameters;
     char name[sizeof((struct gt_label *)NULL)->work];
 };
 
 /* May release the lock. NULL for no function, or for lack of memory. */
 const struct gt_cu_kernel *gt_cu_kernel_get(CUfunction function);
 
-/* Of the arguments that look like counts. Addresses say nothing about how long it takes. */
-uint64_t gt_cu_kernel_fingerprint(const struct gt_cu_kernel *kernel, void *const *arguments);
+/* Needs no lock. Of the arguments that look like counts. Addresses say nothing about time. */
+uint64_t gt_cu_fingerprint(const struct gt_cu_parameters *parameters, void *const *arguments);
 
 /* Tells the tracker of the arguments that may be addresses. */
 void gt_cu_kernel_touch(const struct gt_cu_kernel *kernel, void *const *arguments);
 
 /* Some code is gone, and its handles may come back as those of other kernels. */
 void gt_cu_code_changed(void);
+unsigned gt_cu_code_edition(void);

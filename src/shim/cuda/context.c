@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "client/turnstile/credit.h"
 #include "shim/cuda/code.h"
 #include "shim/cuda/memory/block.h"
 #include "shim/cuda/memory/overhead.h"
@@ -13,6 +14,11 @@ static struct gt_list contexts = {&contexts, &contexts};
 struct gt_cu_context *gt_cu_context_find(CUcontext handle)
 {
     return (struct gt_cu_context *)gt_handles_find(&table, (uintptr_t)handle);
+}
+
+size_t gt_cu_context_count(void)
+{
+    return table.count;
 }
 
 void gt_cu_context_put(struct gt_cu_context *context)
@@ -33,6 +39,7 @@ struct gt_cu_context *gt_cu_context_add(CUcontext handle, struct gt_cu_device *d
         gt_list_init(&context->queues);
         if (gt_handles_add(&table, &context->entry, (uintptr_t)handle)) {
             gt_list_append(&contexts, &context->link);
+            gt_credits_revoke();
         } else {
             free(context);
             context = NULL;

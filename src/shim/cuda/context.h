@@ -37,6 +37,7 @@ void gt_cu_context_forget(struct gt_cu_context *context, const char *call);
 /* WITH the lock. The first is any context that ends with the device's primary one. */
 struct gt_cu_context *gt_cu_context_primary(const struct gt_cu_device *device);
 struct gt_cu_context *gt_cu_context_find(CUcontext handle);
+size_t gt_cu_context_count(void);
 void gt_cu_context_put(struct gt_cu_context *context);
 
 /* Tells the tracker of an object that ends with the current context. Returns gt_cu_result. */

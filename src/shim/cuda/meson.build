@@ -39,7 +39,7 @@ cuda_preload = shared_library(
   files('dlsym.S', 'preload.c', 'variables.c'),
   include_directories: src_include,
   c_args: '-DGT_FIRST_GLIBC="@0@"'.format(first_glibc),
-  link_args: old_glibc['dl'].full_path(),
+  link_args: ['-Wl,--no-as-needed', old_glibc['dl'].full_path()],
   # It is in shells too, which no sanitizer has been linked into.
   override_options: ['b_sanitize=none'],
   link_depends: old_glibc['dl'],
@@ -51,6 +51,7 @@ cuda_shim = shared_library(
   'gputurn-cuda',
   files(
     '../../client/handles.c',
+    '../../client/turnstile/credit.c',
     '../../client/turnstile/leeway.c',
     '../../client/turnstile/turnstile.c',
     '../../client/turnstile/watcher.c',
@@ -72,6 +73,7 @@ cuda_shim = shared_library(
     'memory/virtual.c',
     'old_calls.c',
     'queue.c',
+    'streak.c',
     'submit.c',
     'wait.c',
   ),
@@ -80,6 +82,7 @@ cuda_shim = shared_library(
   link_args: [
     '-Wl,-z,nodelete',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+    '-Wl,--no-as-needed',
     old_glibc['dl'].full_path(),
     old_glibc['pthread'].full_path(),
   ],

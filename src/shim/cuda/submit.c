@@ -4,7 +4,7 @@
 #include "shim/cuda/capture.h"
 #include "shim/cuda/code.h"
 #include "shim/cuda/memory/checkpoint.h"
-#include "shim/cuda/queue.h"
+#include "shim/cuda/streak.h"
 
 GT_OUT_OF_LINE static void note_uses(const char *call, CUstream stream, struct gt_handle first,
                                      struct gt_handle second)
@@ -24,7 +24,7 @@ static void describe(const struct gt_cu_work *work, const struct gt_cu_kernel *k
                           : work->graph ? (uintptr_t)work->graph
                                         : (uintptr_t)command->name;
     const uint64_t magnitude = (uint64_t)__builtin_clzll(work->size | 1);
-    const uint64_t counts = kernel ? gt_cu_kernel_fingerprint(kernel, work->arguments) : 0;
+    const uint64_t counts = kernel ? gt_cu_fingerprint(&kernel->parameters, work->arguments) : 0;
     command->name = kernel ? kernel->name : command->name;
     command->is_kernel = kernel || work->graph;
     command->key.family = gt_hash_mix(what ^ (uintptr_t)queue->context->device, magnitude);
@@ -32,8 +32,8 @@ static void describe(const struct gt_cu_work *work, const struct gt_cu_kernel *k
         gt_hash_mix(gt_hash_mix(command->key.family, work->size), work->shape ^ counts);
 }
 
-GT_INLINE_ALL bool gt_cu_submit(const char *call, const struct gt_cu_work *work,
-                                enum gt_cu_twin twin, struct gt_passage *passage)
+GT_OUT_OF_LINE GT_INLINE_ALL static bool enter(const char *call, const struct gt_cu_work *work,
+                                               enum gt_cu_twin twin, struct gt_passage *passage)
 {
     if (!gt_cu_active()) {
         return false;
@@ -46,6 +46,7 @@ GT_INLINE_ALL bool gt_cu_submit(const char *call, const struct gt_cu_work *work,
     CUcontext scope = gt_cu_scope_of(stream);
     const bool captured = gt_cu_is_captured(stream);
     gt_client_lock();
+    gt_cu_streak_end();
     gt_cu_await_return();
     /* Under capture too: a graph may be all that a rank ever launches. */
     const struct gt_cu_kernel *kernel = work->function ? gt_cu_kernel_get(work->function) : NULL;
@@ -61,9 +62,19 @@ GT_INLINE_ALL bool gt_cu_submit(const char *call, const struct gt_cu_work *work,
         struct gt_command command = {.name = call};
         describe(work, kernel, queue, &command);
         entered = gt_turnstile_enter(queue->turnstile, work->kind, &command, passage);
+        if (!entered && kernel && !tracked && !gt_cu_is_away) {
+            gt_cu_streak_begin(queue, scope, work, kernel, command.key);
+        }
     }
     gt_client_unlock();
     return entered;
+}
+
+GT_INLINE_ALL bool gt_cu_submit(const char *call, const struct gt_cu_work *work,
+                                enum gt_cu_twin twin, struct gt_passage *passage)
+{
+    return !(work->function && gt_cu_streak_continues(gt_cu_stream(work->stream, twin), work)) &&
+           enter(call, work, twin, passage);
 }
 
 GT_OUT_OF_LINE void gt_cu_submitted(const struct gt_cu_work *work, const struct gt_passage *passage,

@@ -1,6 +1,6 @@
 /* Events, and the calls that wait. None is ever delayed: they only tell the gate what has run. */
 #include "shim/cuda/memory/pool.h"
-#include "shim/cuda/queue.h"
+#include "shim/cuda/streak.h"
 
 #define FEW_QUEUES 8
 
@@ -35,6 +35,7 @@ CUresult hook_cuStreamSynchronize(CUstream stream, enum gt_cu_twin twin)
         CUstream named = gt_cu_stream(stream, twin);
         CUcontext scope = gt_cu_scope_of(named);
         gt_client_lock();
+        gt_cu_streak_end();
         const struct gt_api_queue *queue = gt_cu_queue_find(named, scope);
         draining = queue && gt_turnstile_drain_begin(queue->turnstile, &drain);
         gt_client_unlock();
@@ -62,6 +63,7 @@ static void begin_drains(CUcontext handle, struct drains *drains)
         gt_cu.cuCtxGetCurrent(&handle);
     }
     gt_client_lock();
+    gt_cu_streak_end();
     struct gt_cu_context *context = gt_cu_context_find(handle);
     if (context) {
         GT_LIST_EACH (const struct gt_api_queue, queue, &context->queues, link) {

@@ -1,6 +1,7 @@
 #include "shim/cuda/memory/charge.h"
 
 #include "shim/cuda/memory/checkpoint.h"
+#include "shim/cuda/memory/graph.h"
 #include "shim/cuda/memory/overhead.h"
 #include "shim/cuda/memory/pool.h"
 
@@ -84,6 +85,7 @@ static bool make_own_room(const struct gt_cu_request *request, enum gt_verdict v
     }
     gt_client_unlock();
     gt_cu_pools_trim(device);
+    gt_cu_graphs_trim(device);
     gt_cu_overhead_measure(device, GT_CU_MEASURE_NOW);
     gt_client_lock();
     return counted_on(device) < before;

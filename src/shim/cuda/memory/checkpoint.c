@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "client/gate.h"
 #include "client/host_memory.h"
+#include "client/turnstile/credit.h"
 #include "os/clock.h"
 #include "os/thread.h"
 #include "shim/cuda/capture.h"
@@ -162,20 +163,21 @@ static gt_bytes movable(void)
     return gt_cu_open_captures == 0 ? bytes : 0;
 }
 
-static bool drain_and_lock(gt_nanos patience)
+/* CUDA_ERROR_NOT_READY, as from the driver, if this is not the time. */
+static CUresult drain_and_lock(gt_nanos patience)
 {
     const gt_nanos deadline = gt_now() + patience;
     for (CUdevice i = 0; i < GT_MAX_LANES; i++) {
         const struct gt_cu_device *device = gt_cu_device_known(i);
         if (device && gt_gate_await_idle(device->lane, deadline) != GT_BACKLOG_NONE) {
-            return false;
+            return CUDA_ERROR_NOT_READY;
         }
     }
     gt_client_lock();
     const bool still_movable = movable() > 0;
     gt_client_unlock();
     CUcheckpointLockArgs options = {.timeoutMs = (unsigned)(patience / GT_MILLISECOND)};
-    return still_movable && gt_cu.cuCheckpointProcessLock(getpid(), &options) == CUDA_SUCCESS;
+    return still_movable ? gt_cu.cuCheckpointProcessLock(getpid(), &options) : CUDA_ERROR_NOT_READY;
 }
 
 /* WITH the lock. Returns how much of it was the lane's. */
@@ -198,21 +200,27 @@ static gt_bytes evict(struct gt_lane *lane, gt_bytes wanted GT_UNUSED)
     const gt_bytes bytes = movable();
     const bool begun = !gt_cu_is_away && bytes > 0 && bytes <= spare && start_returner();
     gt_cu_is_away = gt_cu_is_away || begun;
+    gt_credits_revoke();
     gt_client_unlock();
     if (!begun) {
         return 0;
     }
     CUcheckpointLockArgs room;
-    const bool locked = drain_and_lock(eviction.patience);
-    const CUresult status =
-        locked ? gt_cu.cuCheckpointProcessCheckpoint(getpid(), no_options(&room)) : CUDA_SUCCESS;
+    CUresult status = drain_and_lock(eviction.patience);
+    const bool locked = status == CUDA_SUCCESS;
+    if (locked) {
+        status = gt_cu.cuCheckpointProcessCheckpoint(getpid(), no_options(&room));
+    } else if (status == CUDA_ERROR_NOT_READY || status == CUDA_ERROR_TIMEOUT) {
+        status = CUDA_SUCCESS;
+    }
     const bool saved = locked && status == CUDA_SUCCESS;
     const bool healthy = !locked || saved || unlock();
     eviction.patience = locked ? FIRST_PATIENCE : GT_MIN(2 * eviction.patience, LONGEST_PATIENCE);
     gt_client_lock();
     const gt_bytes moved = saved ? note_moved_out(lane) : 0;
     if (!saved) {
-        let_in(healthy, "cuCheckpointProcessCheckpoint", status);
+        let_in(healthy, locked ? "cuCheckpointProcessCheckpoint" : "cuCheckpointProcessLock",
+               status);
     }
     gt_client_unlock();
     return moved;

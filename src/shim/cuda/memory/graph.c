@@ -4,6 +4,8 @@
  */
 #include "shim/cuda/memory/graph.h"
 
+#include <stdlib.h>
+
 #include "shim/cuda/capture.h"
 #include "shim/cuda/context.h"
 #include "shim/cuda/memory/overhead.h"
@@ -11,10 +13,19 @@
 
 static struct store {
     struct gt_cu_charge charge;
-    gt_bytes largest_new; /* of the nodes added since a graph last ran; the least that one needs */
+    gt_bytes needed;  /* at least, by the graphs that were built since one last ran */
+    gt_bytes unfreed; /* so far, in the captures since the last instantiation */
     atomic_bool used;
 } stores[GT_MAX_LANES];
 
+struct node {
+    struct gt_list link;
+    struct store *store;
+    CUdeviceptr address;
+    gt_bytes bytes;
+};
+
+static struct gt_list unfreed_nodes = {&unfreed_nodes, &unfreed_nodes};
 static atomic_bool any_used;
 
 bool gt_cu_graph_may_take(const char *call, struct gt_cu_device *device, gt_bytes bytes)
@@ -23,7 +34,7 @@ bool gt_cu_graph_may_take(const char *call, struct gt_cu_device *device, gt_byte
     const bool fits = device->cap == 0 || bytes <= device->cap;
     gt_client_lock();
     if (fits) {
-        store->largest_new = GT_MAX(store->largest_new, gt_cu_footprint(bytes));
+        store->needed = GT_MAX(store->needed, gt_cu_footprint(bytes));
         store->used = any_used = true;
     } else {
         gt_ledger_explain(device->lane, bytes, GT_VERDICT_OVER_CAP);
@@ -33,6 +44,38 @@ bool gt_cu_graph_may_take(const char *call, struct gt_cu_device *device, gt_byte
         gt_cu_result(call, CUDA_ERROR_OUT_OF_MEMORY);
     }
     return fits;
+}
+
+CUresult gt_cu_graph_took(CUresult status, const struct gt_cu_device *device,
+                          const CUdeviceptr *address, gt_bytes bytes)
+{
+    struct node *node = status == CUDA_SUCCESS ? malloc(sizeof *node) : NULL;
+    if (node) {
+        struct store *store = &stores[device->handle];
+        *node = (struct node){.store = store, .address = *address, .bytes = bytes};
+        gt_client_lock();
+        gt_list_append(&unfreed_nodes, &node->link);
+        store->unfreed += bytes;
+        store->needed = GT_MAX(store->needed, gt_cu_footprint(store->unfreed));
+        gt_client_unlock();
+    }
+    return status;
+}
+
+/* Those at that address, or all for 0. */
+void gt_cu_graph_gave_back(CUdeviceptr address)
+{
+    if (any_used && gt_cu_active()) {
+        gt_client_lock();
+        GT_LIST_EACH (struct node, node, &unfreed_nodes, link) {
+            if (!address || node->address == address) {
+                node->store->unfreed -= node->bytes;
+                gt_list_remove(&node->link);
+                free(node);
+            }
+        }
+        gt_client_unlock();
+    }
 }
 
 static bool may_add(const char *call, const CUDA_MEM_ALLOC_NODE_PARAMS *node)
@@ -72,12 +115,11 @@ CUresult hook_cuGraphAddNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphN
                              : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-static gt_bytes reserved_on(const struct gt_cu_device *device)
+static gt_bytes ask_store(const struct gt_cu_device *device, CUgraphMem_attribute which)
 {
     cuuint64_t bytes = 0;
     const CUstreamCaptureMode mode = gt_cu_relax();
-    gt_cu.cuDeviceGetGraphMemAttribute(device->handle, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
-                                       &bytes);
+    gt_cu.cuDeviceGetGraphMemAttribute(device->handle, which, &bytes);
     gt_cu_unrelax(mode);
     return bytes;
 }
@@ -89,10 +131,12 @@ static struct gt_cu_request request_for(const char *call, CUstream stream)
     struct store *store = context ? &stores[context->device->handle] : NULL;
     struct gt_cu_request request = {.call = call};
     if (store && store->used) {
+        const gt_bytes taken = ask_store(context->device, CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT);
         gt_client_lock();
+        const gt_bytes spare = store->charge.bytes - GT_MIN(taken, store->charge.bytes);
         request.device = context->device;
-        request.asked = store->largest_new;
-        request.bytes = request.asked - GT_MIN(store->charge.bytes, request.asked);
+        request.asked = store->needed;
+        request.bytes = request.asked - GT_MIN(spare, request.asked);
         gt_client_unlock();
     }
     return request;
@@ -104,10 +148,11 @@ static CUresult end_request(struct gt_cu_request *request)
         return gt_cu_request_end(request, NULL, 0);
     }
     struct store *store = &stores[request->device->handle];
-    const gt_bytes reserved = reserved_on(request->device);
+    const gt_bytes reserved = ask_store(request->device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
     gt_client_lock();
-    /* Until then it may have been another graph that ran. */
-    store->largest_new = reserved >= store->largest_new ? 0 : store->largest_new;
+    /* With less, it was another graph that ran. After a refusal, others must still be able to. */
+    const bool done = reserved >= store->needed || request->status == CUDA_ERROR_OUT_OF_MEMORY;
+    store->needed = done ? 0 : store->needed;
     gt_client_unlock();
     return gt_cu_request_end(request, &store->charge, reserved);
 }
@@ -139,21 +184,35 @@ CUresult hook_cuGraphLaunch(CUgraphExec exec, CUstream stream, enum gt_cu_twin t
     return end_request(&request);
 }
 
+static void recount(struct gt_cu_device *device)
+{
+    const gt_bytes reserved = ask_store(device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
+    gt_client_lock();
+    gt_cu_charge_set(&stores[device->handle].charge, device, reserved);
+    gt_client_unlock();
+}
+
+void gt_cu_graphs_trim(struct gt_cu_device *device)
+{
+    if (stores[device->handle].used && gt_cu_open_captures == 0) {
+        gt_cu.cuDeviceGraphMemTrim(device->handle);
+        recount(device);
+    }
+}
+
 CUresult hook_cuDeviceGraphMemTrim(CUdevice device)
 {
     const CUresult status = gt_cu_next.cuDeviceGraphMemTrim(device);
     struct gt_cu_device *known = gt_cu_active() ? gt_cu_device_known(device) : NULL;
     if (known && status == CUDA_SUCCESS) {
-        const gt_bytes reserved = reserved_on(known);
-        gt_client_lock();
-        gt_cu_charge_set(&stores[device].charge, known, reserved);
-        gt_client_unlock();
+        recount(known);
     }
     return status;
 }
 
 static CUresult instantiated(CUresult status, const CUgraphExec *exec)
 {
+    gt_cu_graph_gave_back(0);
     return gt_cu_made("cuGraphInstantiate", status,
                       GT_HANDLE(GT_OBJECT_GRAPH, status == CUDA_SUCCESS ? *exec : NULL));
 }

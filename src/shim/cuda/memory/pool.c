@@ -193,7 +193,8 @@ CUresult hook_cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream strea
     struct gt_cu_device *device = address && bytes > 0 && gt_cu_active() ? device_of(named) : NULL;
     if (device && gt_cu_is_captured(named)) {
         return gt_cu_graph_may_take(call, device, bytes)
-                   ? gt_cu_next.cuMemAllocAsync[twin](address, bytes, stream)
+                   ? gt_cu_graph_took(gt_cu_next.cuMemAllocAsync[twin](address, bytes, stream),
+                                      device, address, bytes)
                    : CUDA_ERROR_OUT_OF_MEMORY;
     }
     struct gt_cu_pool *pool = current_pool(device);
@@ -211,7 +212,9 @@ CUresult hook_cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemo
     struct gt_cu_pool *known = address && bytes > 0 && pool && gt_cu_active() ? get(pool) : NULL;
     if (known && known->device && gt_cu_is_captured(gt_cu_stream(stream, twin))) {
         return gt_cu_graph_may_take(call, known->device, bytes)
-                   ? gt_cu_next.cuMemAllocFromPoolAsync[twin](address, bytes, pool, stream)
+                   ? gt_cu_graph_took(
+                         gt_cu_next.cuMemAllocFromPoolAsync[twin](address, bytes, pool, stream),
+                         known->device, address, bytes)
                    : CUDA_ERROR_OUT_OF_MEMORY;
     }
     struct gt_cu_request request = request_from(known, call, bytes);
@@ -224,6 +227,7 @@ CUresult hook_cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemo
 CUresult hook_cuMemFreeAsync(CUdeviceptr address, CUstream stream, enum gt_cu_twin twin)
 {
     if (gt_cu_is_captured(gt_cu_stream(stream, twin))) {
+        gt_cu_graph_gave_back(address);
         return gt_cu_next.cuMemFreeAsync[twin](address, stream);
     }
     const struct gt_handle handle = {GT_OBJECT_DEVICE_MEMORY, address};
