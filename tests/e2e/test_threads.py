@@ -7,10 +7,11 @@ import signal
 import pytest
 
 from harness import GPUTURN, wait_until
-from opencl import CREW, LEGAL, LIBRARY, Puppet, late_callbacks, pocl
+from opencl import CREW, DOUBLES, LEGAL, LIBRARY, Puppet, late_callbacks, pocl
 from test_opencl_legal import SOME_CASES, native_output, setting
 
 LOW, NORMAL, HIGH, URGENT = 1, 2, 3, 4
+CL_QUEUE_PRIORITY_LOW_KHR = 4
 # What a held queue may still complete: a window of 1 ms kernels, with room for a slow machine.
 FEW = 30
 # Seconds. After 30, held work gets a turn with or without a loan.
@@ -75,12 +76,21 @@ def test_hints_order_the_queues_of_a_process(gputurn, bulk, fast, driver):
 
 def test_hints_are_accepted_where_the_driver_refuses_them_and_listed_on_request(gputurn):
     assert native_crew(gputurn)("main queue q high") != 0
-    assert crew_in(gputurn)("main queue q high") == 0
+    crew = crew_in(gputurn)
+    assert crew("main queue q low") == 0 and crew("main hint q") == CL_QUEUE_PRIORITY_LOW_KHR
     for value, times in ("", 0), ("1", 2):
         env = {**pocl(), "GPUTURN_PRIORITY_HINTS": value}
         lines = gputurn("run", "clinfo", "--raw", env=env).stdout.splitlines()
         listed = [line for line in lines if "CL_DEVICE_EXTENSIONS" in line]
         assert len(listed) == 2 and "".join(listed).count(" cl_khr_priority_hints") == times
+
+
+def test_a_driver_that_has_hints_gets_them_too(gputurn):
+    below_the_shim = f'OPENCL_LAYERS="{DOUBLES}/hinted_layer.so:$OPENCL_LAYERS" exec "$0"'
+    crew = Puppet(gputurn.start("sh", "-c", below_the_shim, CREW, env=pocl()))
+    two_queues(crew, "low")
+    assert outranks(crew)
+    assert f"the driver got hint {CL_QUEUE_PRIORITY_LOW_KHR}" in crew.end()
 
 
 def test_a_hint_does_not_outrank_another_job(gputurn):

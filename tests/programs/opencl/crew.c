@@ -10,6 +10,7 @@
  *
  *   groups N                  later queues' kernels have N work-groups; the default is 64
  *   queue Q [OPTION...]       low, medium or high (a hint); unordered; second (the second device)
+ *   hint Q                    as the queue's CL_QUEUE_PROPERTIES_ARRAY has it, or 0
  *   kernels Q KERNEL N MS [EVENT...]    queues N, of which the first waits for the events
  *   marker Q EVENT...         counted like a kernel
  *   barrier Q
@@ -89,27 +90,17 @@ static const struct {
     int required;
     order *obey;
 } orders[] = {
-    {"pid", 0, print_pid},
-    {"rename", 1, rename_thread},
-    {"load", 1, load_library},
-    {"begin", 1, begin_scope},
-    {"end", 0, end_scope},
-    {"groups", 1, set_groups},
-    {"queue", 1, make_queue},
-    {"kernels", 4, queue_kernels},
-    {"marker", 2, queue_marker},
-    {"barrier", 1, queue_barrier},
-    {"event", 0, make_user_event},
-    {"set", 0, set_user_event},
-    {"done", 1, count_done},
-    {"wait", 1, wait_for},
-    {"finish", 1, finish_queue},
-    {"release", 1, release_queue},
-    {"read", 1, read_queue},
-    {"busy", 4, keep_busy},
-    {"rest", 1, rest},
-    {"steps", 4, take_steps},
-    {"cooperate", 1, cooperate},
+    {"pid", 0, print_pid},         {"rename", 1, rename_thread},
+    {"load", 1, load_library},     {"begin", 1, begin_scope},
+    {"end", 0, end_scope},         {"groups", 1, set_groups},
+    {"queue", 1, make_queue},      {"hint", 1, print_hint},
+    {"kernels", 4, queue_kernels}, {"marker", 2, queue_marker},
+    {"barrier", 1, queue_barrier}, {"event", 0, make_user_event},
+    {"set", 0, set_user_event},    {"done", 1, count_done},
+    {"wait", 1, wait_for},         {"finish", 1, finish_queue},
+    {"release", 1, release_queue}, {"read", 1, read_queue},
+    {"busy", 4, keep_busy},        {"rest", 1, rest},
+    {"steps", 4, take_steps},      {"cooperate", 1, cooperate},
 };
 
 static void obey(char *line)

@@ -17,6 +17,6 @@ typedef void order(const struct words *words);
 /* Each command calls this once, and may then carry on in its thread. */
 void answer(uint64_t number);
 
-order make_queue, release_queue, set_groups, queue_kernels, queue_marker, queue_barrier;
+order make_queue, print_hint, release_queue, set_groups, queue_kernels, queue_marker, queue_barrier;
 order make_user_event, set_user_event, count_done, wait_for, finish_queue, read_queue;
 order cooperate, keep_busy, rest, take_steps;

@@ -86,6 +86,14 @@ void make_queue(const struct words *words)
     answer((uint64_t)-status);
 }
 
+void print_hint(const struct words *words)
+{
+    cl_queue_properties list[8] = {0};
+    MUST(clGetCommandQueueInfo(lane_named(words->at[0])->queue, CL_QUEUE_PROPERTIES_ARRAY,
+                               sizeof list, list, NULL));
+    answer(list[2] == CL_QUEUE_PRIORITY_KHR ? list[3] : 0);
+}
+
 void release_queue(const struct words *words)
 {
     MUST(clReleaseCommandQueue(lane_named(words->at[0])->queue));
