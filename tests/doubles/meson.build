@@ -10,6 +10,7 @@ double_sources = {
     'finite_tally.c',
   ),
   'counting_layer': files('counting_layer.c'),
+  'hinted_layer': files('hinted_layer.c'),
 }
 
 foreach name, sources : double_sources
