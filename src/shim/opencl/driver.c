@@ -87,6 +87,7 @@ static bool start(void)
     gt_cl_hook_placement(&gt_cl_hooks);
     gt_cl_hook_creation(&gt_cl_hooks);
     gt_cl_hook_queries(&gt_cl_hooks);
+    gt_cl_hook_slicing(&gt_cl_hooks);
     gt_cl_hook_svm(&gt_cl_hooks);
     gt_cl_hook_interop(&gt_cl_hooks);
     gt_cl_hook_tracking(&gt_cl_hooks);

@@ -47,6 +47,7 @@ void gt_cl_hook_queues(cl_icd_dispatch *hooks);
 void gt_cl_hook_kernels(cl_icd_dispatch *hooks);
 void gt_cl_hook_events(cl_icd_dispatch *hooks);
 void gt_cl_hook_launches(cl_icd_dispatch *hooks);
+void gt_cl_hook_slicing(cl_icd_dispatch *hooks); /* after those on queues and memory */
 void gt_cl_hook_transfers(cl_icd_dispatch *hooks);
 void gt_cl_hook_extensions(cl_icd_dispatch *hooks);
 void gt_cl_hook_placement(cl_icd_dispatch *hooks);

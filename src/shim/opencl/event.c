@@ -17,14 +17,14 @@ static void count_owed(int change)
     gt_client_unlock();
 }
 
-static cl_event CL_API_CALL create_user_event(cl_context context, cl_int *error)
+cl_event CL_API_CALL gt_cl_user_event_new(cl_context context, cl_int *error)
 {
     cl_event event = gt_cl_driver(context)->clCreateUserEvent(context, error);
     count_owed(event != NULL);
     return event;
 }
 
-static cl_int CL_API_CALL set_user_event(cl_event event, cl_int execution_status)
+cl_int CL_API_CALL gt_cl_user_event_set(cl_event event, cl_int execution_status)
 {
     if (execution_status < CL_COMPLETE) {
         gt_gate_failure_begins();
@@ -65,8 +65,8 @@ static cl_int CL_API_CALL wait_for_events(cl_command_queue queue, cl_uint wait_c
 
 void gt_cl_hook_events(cl_icd_dispatch *hooks)
 {
-    hooks->clCreateUserEvent = create_user_event;
-    hooks->clSetUserEventStatus = set_user_event;
+    hooks->clCreateUserEvent = gt_cl_user_event_new;
+    hooks->clSetUserEventStatus = gt_cl_user_event_set;
     hooks->clEnqueueMarkerWithWaitList = marker;
     hooks->clEnqueueBarrierWithWaitList = barrier;
     hooks->clEnqueueWaitForEvents = wait_for_events;

@@ -2,9 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/util.h"
+#include "base/text.h"
 #include "shim/opencl/call.h"
 #include "shim/opencl/memory/opaque.h"
+#include "shim/opencl/slice/arguments.h"
 
 #define MOST_DRIVERS 32
 
@@ -172,6 +173,9 @@ static void *wrap(cl_platform_id platform, const char *name, void *function)
     }
     if (!function) {
         return NULL;
+    }
+    if (gt_starts_with(name, "clSetKernel")) {
+        gt_cl_arguments_distrust();
     }
     if (extension == EXTENSION_COUNT) {
         return gt_cl_opaque_wrap(name, function, queue_behind);

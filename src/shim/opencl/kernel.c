@@ -7,12 +7,37 @@
 #include "base/text.h"
 #include "client/client.h"
 #include "shim/opencl/memory/proxy.h"
+#include "shim/opencl/slice/program.h"
 
 static struct gt_cl_handles kernels;
 
 struct gt_cl_kernel *gt_cl_kernel_find(cl_kernel handle)
 {
     return (struct gt_cl_kernel *)gt_cl_handles_find(&kernels, handle);
+}
+
+bool gt_cl_argument_copy(struct gt_cl_argument *copy, const struct gt_cl_argument *argument)
+{
+    *copy = *argument;
+    if (argument->large && (copy->large = malloc(argument->size))) {
+        memcpy(copy->large, argument->large, argument->size);
+    } else if (argument->large) {
+        copy->kind = GT_CL_ARGUMENT_UNKNOWN;
+        return false;
+    }
+    return true;
+}
+
+/* Without the lock. Accepts NULL. */
+static void free_kernel(struct gt_cl_kernel *kernel)
+{
+    if (kernel) {
+        for (cl_uint i = 0; i < kernel->bindings.count; i++) {
+            free(kernel->arguments[i].large);
+        }
+        gt_cl_source_put(kernel->source);
+        free(kernel);
+    }
 }
 
 static cl_kernel adopt(cl_kernel handle)
@@ -35,6 +60,8 @@ static cl_kernel adopt(cl_kernel handle)
         cl->clGetKernelInfo(handle, CL_KERNEL_FUNCTION_NAME, name_size, name, NULL);
         gt_copy(kernel->name, sizeof kernel->name, name);
         kernel->identity = gt_hash_text((uintptr_t)program, name);
+        kernel->source = gt_cl_program_source(program);
+        kernel->magnitudes = kernel->source ? kernel->source->print : 0;
         kernel->bindings =
             (struct gt_cl_bindings){.kernel = handle,
                                     .count = count,
@@ -44,7 +71,7 @@ static cl_kernel adopt(cl_kernel handle)
         gt_client_unlock();
     }
     if (!added) {
-        free(kernel);
+        free_kernel(kernel);
     }
     free(name);
     return handle;
@@ -74,8 +101,12 @@ static cl_kernel CL_API_CALL clone_kernel(cl_kernel source, cl_int *error)
     const bool followed = original && clone && clone->bindings.count == original->bindings.count;
     if (followed) {
         clone->fingerprint = original->fingerprint;
+        clone->magnitudes = original->magnitudes;
+        clone->has_hidden_state = original->has_hidden_state;
+        /* The program may have released its program by now. */
+        clone->source = clone->source ? clone->source : gt_cl_source_hold(original->source);
         for (cl_uint i = 0; i < clone->bindings.count; i++) {
-            clone->arguments[i] = original->arguments[i];
+            gt_cl_argument_copy(&clone->arguments[i], &original->arguments[i]);
             clone->bindings.arguments[i] = original->bindings.arguments[i];
         }
     }
@@ -112,31 +143,76 @@ static cl_int CL_API_CALL release_kernel(cl_kernel handle)
 {
     /* First, because once the driver has freed it another thread can be given the same handle. */
     gt_client_lock();
-    free(gt_cl_handles_release(&kernels, handle));
+    struct gt_cl_kernel *last = (struct gt_cl_kernel *)gt_cl_handles_release(&kernels, handle);
     gt_client_unlock();
+    free_kernel(last);
     return gt_cl_driver(handle)->clReleaseKernel(handle);
 }
 
+struct setting {
+    enum gt_cl_argument_kind kind;
+    size_t size;
+    const void *value;
+};
+
+/* A count that grows fourfold makes a launch of another kind; one that creeps up does not. */
+static uint64_t magnitude_of(cl_uint index, const struct setting *setting)
+{
+    uint32_t narrow = 0;
+    uint64_t wide = 0;
+    if (setting->kind == GT_CL_ARGUMENT_VALUE && setting->size == sizeof narrow) {
+        memcpy(&narrow, setting->value, sizeof narrow);
+    } else if (setting->kind == GT_CL_ARGUMENT_VALUE && setting->size == sizeof wide) {
+        memcpy(&wide, setting->value, sizeof wide);
+    }
+    return gt_hash_mix(index * 64ULL, (uint64_t)__builtin_clzll(narrow | wide | 1) / 2);
+}
+
+static void keep_value(struct gt_cl_argument *argument, const struct setting *setting)
+{
+    const bool is_large = setting->value && setting->size > sizeof argument->small;
+    if (argument->large && (!is_large || argument->size != setting->size)) {
+        free(argument->large);
+        argument->large = NULL;
+    }
+    argument->kind = setting->kind;
+    argument->size = setting->size;
+    if (is_large && !argument->large && !(argument->large = malloc(setting->size))) {
+        argument->kind = GT_CL_ARGUMENT_UNKNOWN;
+    } else if (setting->value) {
+        memcpy(is_large ? argument->large : argument->small, setting->value, setting->size);
+    }
+}
+
 /* With the lock held. `memory` is a handle in use, or NULL. Returns whether the kernel is known. */
-static bool note_argument(cl_kernel handle, cl_uint index, uint64_t print, cl_mem memory)
+static bool note_argument(cl_kernel handle, cl_uint index, const struct setting *setting,
+                          cl_mem memory)
 {
     struct gt_cl_kernel *kernel = gt_cl_kernel_find(handle);
     if (!kernel || index >= kernel->bindings.count) {
         return false;
     }
-    kernel->fingerprint ^= kernel->arguments[index] ^ print;
-    kernel->arguments[index] = print;
+    struct gt_cl_argument *argument = &kernel->arguments[index];
+    const uint64_t print = setting->value ? gt_hash_bytes(index, setting->value, setting->size)
+                                          : gt_hash_mix(index, setting->size);
+    const uint64_t magnitude = magnitude_of(index, setting);
+    kernel->fingerprint ^= argument->print ^ print;
+    kernel->magnitudes ^= argument->magnitude ^ magnitude;
+    argument->print = print;
+    argument->magnitude = magnitude;
+    keep_value(argument, setting);
     kernel->bindings.arguments[index] =
         memory ? gt_cl_binding_of(memory) : (struct gt_cl_binding){0};
     return true;
 }
 
 /* For an argument that is no memory object. Returns `status`. */
-static cl_int note_value(cl_int status, cl_kernel handle, cl_uint index, uint64_t print)
+static cl_int note_value(cl_int status, cl_kernel handle, cl_uint index,
+                         const struct setting *setting)
 {
     if (status == CL_SUCCESS) {
         gt_client_lock();
-        note_argument(handle, index, print, NULL);
+        note_argument(handle, index, setting, NULL);
         gt_client_unlock();
     }
     return status;
@@ -153,9 +229,8 @@ static cl_int set_memory(cl_kernel handle, cl_uint index, cl_mem memory)
     gt_client_unlock();
     status = gt_cl_driver(handle)->clSetKernelArg(handle, index, sizeof memory, use.reals);
     gt_client_lock();
-    const bool followed =
-        status != CL_SUCCESS ||
-        note_argument(handle, index, gt_hash_mix(index, (uintptr_t)memory), memory);
+    const struct setting setting = {GT_CL_ARGUMENT_MEMORY, sizeof memory, &memory};
+    const bool followed = status != CL_SUCCESS || note_argument(handle, index, &setting, memory);
     gt_cl_use_end(&use, followed ? GT_CL_USE_DONE : GT_CL_USE_UNFOLLOWED);
     return status;
 }
@@ -178,15 +253,28 @@ static cl_int CL_API_CALL set_argument(cl_kernel handle, cl_uint index, size_t s
         }
     }
     const cl_int status = gt_cl_driver(handle)->clSetKernelArg(handle, index, size, value);
-    const bool readable = status == CL_SUCCESS && value;
-    return note_value(status, handle, index,
-                      readable ? gt_hash_bytes(index, value, size) : gt_hash_mix(index, size));
+    const struct setting setting = {value ? GT_CL_ARGUMENT_VALUE : GT_CL_ARGUMENT_SIZE, size,
+                                    value};
+    return note_value(status, handle, index, &setting);
 }
 
 static cl_int CL_API_CALL set_pointer(cl_kernel handle, cl_uint index, const void *pointer)
 {
+    const struct setting setting = {GT_CL_ARGUMENT_POINTER, sizeof pointer, &pointer};
     return note_value(gt_cl_driver(handle)->clSetKernelArgSVMPointer(handle, index, pointer),
-                      handle, index, gt_hash_mix(index, (uintptr_t)pointer));
+                      handle, index, &setting);
+}
+
+static cl_int CL_API_CALL set_execution_info(cl_kernel handle, cl_kernel_exec_info name,
+                                             size_t size, const void *value)
+{
+    gt_client_lock();
+    struct gt_cl_kernel *kernel = gt_cl_kernel_find(handle);
+    if (kernel) {
+        kernel->has_hidden_state = true;
+    }
+    gt_client_unlock();
+    return gt_cl_driver(handle)->clSetKernelExecInfo(handle, name, size, value);
 }
 
 void gt_cl_hook_kernels(cl_icd_dispatch *hooks)
@@ -198,4 +286,5 @@ void gt_cl_hook_kernels(cl_icd_dispatch *hooks)
     hooks->clReleaseKernel = release_kernel;
     hooks->clSetKernelArg = set_argument;
     hooks->clSetKernelArgSVMPointer = set_pointer;
+    hooks->clSetKernelExecInfo = set_execution_info;
 }

@@ -2,7 +2,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shim/opencl/call.h"
+#include "shim/opencl/slice/reasons.h"
+#include "shim/opencl/slice/slice.h"
+
+GT_OUT_OF_LINE static cl_int launch_long(const struct gt_cl_request *request,
+                                         const struct gt_cl_call *stopped)
+{
+    struct gt_cl_call call = {.queue = request->queue,
+                              .wait_count = request->wait_count,
+                              .waits = request->waits,
+                              .event = request->event,
+                              .name = stopped->name,
+                              .kernel = request->kernel,
+                              .size = stopped->size,
+                              .shape = stopped->shape,
+                              .key = stopped->key};
+    if (!gt_cl_slice_consider(request, &call)) {
+        GT_CL_ENQUEUE(call, clEnqueueNDRangeKernel, request->kernel, request->dimensions,
+                      request->offset, request->global, request->local);
+    }
+    return call.status;
+}
 
 GT_INLINE_ALL static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel,
                                                cl_uint dimensions, const size_t *offset,
@@ -12,15 +32,21 @@ GT_INLINE_ALL static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel
 {
     struct gt_cl_call call =
         GT_CL_CALL(.name = "kernel", .kernel = kernel, .size = gt_cl_volume(dimensions, global),
-                   .shape = gt_cl_volume(dimensions, local));
+                   .shape = gt_cl_volume(dimensions, local), .may_slice = true);
     GT_CL_ENQUEUE(call, clEnqueueNDRangeKernel, kernel, dimensions, offset, global, local);
+    if (call.status == GT_CL_MAY_BE_LONG) {
+        const struct gt_cl_request request = {queue, kernel,     dimensions, offset, global,
+                                              local, wait_count, waits,      event};
+        return launch_long(&request, &call);
+    }
     return call.status;
 }
 
 static cl_int CL_API_CALL task(cl_command_queue queue, cl_kernel kernel, cl_uint wait_count,
                                const cl_event *waits, cl_event *event)
 {
-    struct gt_cl_call call = GT_CL_CALL(.name = "kernel", .kernel = kernel, .size = 1);
+    struct gt_cl_call call =
+        GT_CL_CALL(.name = "kernel", .kernel = kernel, .size = 1, .whole = GT_CL_WHOLE_FEW_GROUPS);
     GT_CL_ENQUEUE(call, clEnqueueTask, kernel);
     return call.status;
 }

@@ -1,3 +1,16 @@
+# The part of slicing that needs no driver.
+slice_analysis = files(
+  'slice/encoding.c',
+  'slice/includes.c',
+  'slice/names.c',
+  'slice/options.c',
+  'slice/outline.c',
+  'slice/range.c',
+  'slice/reach.c',
+  'slice/tokens.c',
+  'slice/words.c',
+)
+
 opencl_shim = shared_library(
   'gputurn-opencl',
   files(
@@ -34,8 +47,24 @@ opencl_shim = shared_library(
     'track/creation.c',
     'track/handles.c',
     'track/wrap.c',
+    'slice/archive.c',
+    'slice/arguments.c',
+    'slice/bracket.c',
+    'slice/feeder.c',
+    'slice/launch.c',
+    'slice/lengths.c',
+    'slice/outcome.c',
+    'slice/pieces.c',
+    'slice/plan.c',
+    'slice/program.c',
+    'slice/run.c',
+    'slice/slice.c',
+    'slice/source.c',
+    'slice/twin.c',
+    'slice/wake.c',
     'transfer.c',
   ),
+  slice_analysis,
   dependencies: [client, opencl_devices, dl],
   c_args: launch_path_args,
   # It has threads and an exit handler, so it must outlive a loader that closes it.

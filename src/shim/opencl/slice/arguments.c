@@ -1,0 +1,194 @@
+#include "shim/opencl/slice/arguments.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "shim/opencl/memory/object.h"
+
+static struct gt_list frozen = {&frozen, &frozen};
+static atomic_uint frozen_count;
+static atomic_bool distrusted;
+static cl_api_clReleaseMemObject release_memory_below;
+
+void gt_cl_arguments_distrust(void)
+{
+    atomic_store(&distrusted, true);
+}
+
+/* With the lock. NULL if the program has released it. */
+static const struct gt_cl_memory *bound_object(const struct gt_cl_binding *binding)
+{
+    const struct gt_cl_memory *memory = gt_cl_memory_find(binding->handle);
+    return memory && memory->serial == binding->serial && memory->entry.references > 0 ? memory
+                                                                                       : NULL;
+}
+
+bool gt_cl_arguments_are_known(const struct gt_cl_kernel *kernel)
+{
+    bool known = !kernel->has_hidden_state && !atomic_load(&distrusted);
+    for (cl_uint i = 0; known && i < kernel->bindings.count; i++) {
+        const enum gt_cl_argument_kind kind = kernel->arguments[i].kind;
+        known = kind == GT_CL_ARGUMENT_MEMORY ? bound_object(&kernel->bindings.arguments[i]) != NULL
+                                              : kind != GT_CL_ARGUMENT_UNKNOWN;
+    }
+    return known;
+}
+
+static void *handle_in(const struct gt_cl_argument *argument)
+{
+    void *handle = NULL;
+    if (argument->size == sizeof handle) {
+        memcpy(&handle, argument->small, sizeof handle);
+    }
+    return handle;
+}
+
+struct gt_cl_arguments *gt_cl_arguments_freeze(cl_kernel handle)
+{
+    gt_client_lock();
+    const struct gt_cl_kernel *kernel = gt_cl_kernel_find(handle);
+    struct gt_cl_arguments *arguments =
+        kernel && gt_cl_arguments_are_known(kernel)
+            ? calloc(1, sizeof *arguments + kernel->bindings.count * sizeof arguments->each[0])
+            : NULL;
+    if (!arguments) {
+        gt_client_unlock();
+        return NULL;
+    }
+    arguments->count = kernel->bindings.count;
+    bool complete = true;
+    for (cl_uint i = 0; i < arguments->count; i++) {
+        struct gt_cl_frozen_argument *each = &arguments->each[i];
+        complete = gt_cl_argument_copy(&each->argument, &kernel->arguments[i]) && complete;
+        if (each->argument.kind == GT_CL_ARGUMENT_MEMORY) {
+            each->binding = kernel->bindings.arguments[i];
+            memcpy(each->argument.small, &bound_object(&each->binding)->real, sizeof(cl_mem));
+        }
+    }
+    gt_list_append(&frozen, &arguments->link);
+    atomic_fetch_add(&frozen_count, 1);
+    gt_client_unlock();
+    for (cl_uint i = 0; i < arguments->count; i++) {
+        if (arguments->each[i].binding.handle) {
+            cl_mem real = handle_in(&arguments->each[i].argument);
+            gt_cl_driver(real)->clRetainMemObject(real);
+        }
+    }
+    if (!complete) {
+        gt_cl_arguments_free(arguments);
+        return NULL;
+    }
+    return arguments;
+}
+
+cl_int gt_cl_arguments_apply(const struct gt_cl_arguments *arguments, cl_kernel kernel)
+{
+    const cl_icd_dispatch *cl = gt_cl_driver(kernel);
+    cl_int status = CL_SUCCESS;
+    for (cl_uint i = 0; status == CL_SUCCESS && i < arguments->count; i++) {
+        const struct gt_cl_argument *argument = &arguments->each[i].argument;
+        status =
+            argument->kind == GT_CL_ARGUMENT_POINTER
+                ? cl->clSetKernelArgSVMPointer(kernel, i, handle_in(argument))
+                : cl->clSetKernelArg(kernel, i, argument->size, gt_cl_argument_value(argument));
+    }
+    return status;
+}
+
+static void release_real(struct gt_cl_frozen_argument *each)
+{
+    cl_mem real = handle_in(&each->argument);
+    gt_cl_driver(real)->clReleaseMemObject(real);
+    each->binding.handle = NULL;
+}
+
+void gt_cl_arguments_loosen(struct gt_cl_arguments *arguments)
+{
+    for (cl_uint i = 0; i < arguments->count; i++) {
+        struct gt_cl_frozen_argument *each = &arguments->each[i];
+        gt_client_lock();
+        const bool is_kept = each->binding.handle && bound_object(&each->binding);
+        gt_client_unlock();
+        if (is_kept) {
+            release_real(each);
+        }
+    }
+}
+
+void gt_cl_arguments_free(struct gt_cl_arguments *arguments)
+{
+    if (!arguments) {
+        return;
+    }
+    gt_client_lock();
+    gt_list_remove(&arguments->link);
+    atomic_fetch_sub(&frozen_count, 1);
+    gt_client_unlock();
+    for (cl_uint i = 0; i < arguments->count; i++) {
+        struct gt_cl_frozen_argument *each = &arguments->each[i];
+        if (each->binding.handle) {
+            release_real(each);
+        } else if (each->release) {
+            each->release(handle_in(&each->argument));
+        }
+        free(each->argument.large);
+    }
+    free(arguments);
+}
+
+/*
+ * A sampler, or a memory object that an extension made, looks like any other value until the
+ * program releases it. One launch that has it then takes over that release.
+ */
+static bool put_off(void *handle, cl_int(CL_API_CALL *release)(void *handle))
+{
+    if (!handle || atomic_load(&frozen_count) == 0) {
+        return false;
+    }
+    struct gt_cl_frozen_argument *taker = NULL;
+    gt_client_lock();
+    if (!gt_cl_memory_find(handle)) {
+        GT_LIST_EACH (struct gt_cl_arguments, arguments, &frozen, link) {
+            for (cl_uint i = 0; i < arguments->count; i++) {
+                struct gt_cl_frozen_argument *each = &arguments->each[i];
+                const bool has_it = each->argument.kind == GT_CL_ARGUMENT_VALUE &&
+                                    handle_in(&each->argument) == handle;
+                taker = has_it && !each->release ? each : taker;
+            }
+        }
+    }
+    if (taker) {
+        taker->release = release;
+    }
+    gt_client_unlock();
+    return taker != NULL;
+}
+
+static cl_int CL_API_CALL release_any_sampler(void *handle)
+{
+    return put_off(handle, release_any_sampler) ? CL_SUCCESS
+                                                : gt_cl_driver(handle)->clReleaseSampler(handle);
+}
+
+static cl_int CL_API_CALL release_any_memory(void *handle)
+{
+    return put_off(handle, release_any_memory) ? CL_SUCCESS : release_memory_below(handle);
+}
+
+static cl_int CL_API_CALL release_sampler(cl_sampler handle)
+{
+    return release_any_sampler(handle);
+}
+
+static cl_int CL_API_CALL release_memory(cl_mem handle)
+{
+    return release_any_memory(handle);
+}
+
+void gt_cl_hook_argument_releases(cl_icd_dispatch *hooks)
+{
+    release_memory_below = hooks->clReleaseMemObject;
+    hooks->clReleaseMemObject = release_memory;
+    hooks->clReleaseSampler = release_sampler;
+}

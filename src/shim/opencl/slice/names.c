@@ -1,0 +1,90 @@
+#include "shim/opencl/slice/names.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+
+#define MOST_PIECES 4
+#define LONGEST_PASTED 96
+
+static struct gt_cl_name **slot_of(const struct gt_cl_names *names, const char *text, size_t length)
+{
+    for (size_t at = gt_hash_bytes(0, text, length);; at++) {
+        struct gt_cl_name **slot = &names->slots[at & (names->slot_count - 1)];
+        if (!*slot ||
+            ((*slot)->token.length == length && memcmp((*slot)->token.text, text, length) == 0)) {
+            return slot;
+        }
+    }
+}
+
+static bool grow(struct gt_cl_names *names)
+{
+    struct gt_cl_names grown = {.slot_count = names->slots ? 4 * names->slot_count : 256,
+                                .count = names->count};
+    grown.slots = calloc(grown.slot_count, sizeof(struct gt_cl_name *));
+    if (!grown.slots) {
+        return false;
+    }
+    for (size_t i = 0; names->slots && i < names->slot_count; i++) {
+        struct gt_cl_name *name = names->slots[i];
+        if (name) {
+            *slot_of(&grown, name->token.text, name->token.length) = name;
+        }
+    }
+    free(names->slots);
+    *names = grown;
+    return true;
+}
+
+struct gt_cl_name *gt_cl_names_add(struct gt_cl_names *names, const struct gt_cl_token *token)
+{
+    if (2 * names->count >= names->slot_count && !grow(names)) {
+        return NULL;
+    }
+    struct gt_cl_name **slot = slot_of(names, token->text, token->length);
+    if (!*slot && (*slot = malloc(sizeof **slot))) {
+        names->count++;
+        **slot = (struct gt_cl_name){.token = *token,
+                                     .traits = gt_cl_word_traits(token),
+                                     .means_constant = gt_cl_token_is(token, "constant") ||
+                                                       gt_cl_token_is(token, "__constant") ||
+                                                       gt_cl_token_is(token, "sampler_t")};
+    }
+    return *slot;
+}
+
+struct gt_cl_name *gt_cl_names_find(const struct gt_cl_names *names, const char *text,
+                                    size_t length)
+{
+    return names->slots ? *slot_of(names, text, length) : NULL;
+}
+
+bool gt_cl_names_can_paste(const struct gt_cl_names *names, const char *text, size_t length)
+{
+    if (length > LONGEST_PASTED) {
+        return true;
+    }
+    /* The fewest pieces that make each start of it; 0 where none do. */
+    unsigned pieces[LONGEST_PASTED + 1] = {0};
+    for (size_t from = 0; from < length; from++) {
+        if (from > 0 && (pieces[from] == 0 || pieces[from] == MOST_PIECES)) {
+            continue;
+        }
+        for (size_t to = from + 1; to <= length - (from == 0); to++) {
+            if ((pieces[to] == 0 || pieces[to] > pieces[from] + 1) &&
+                gt_cl_names_find(names, text + from, to - from)) {
+                pieces[to] = pieces[from] + 1;
+            }
+        }
+    }
+    return pieces[length] > 0;
+}
+
+void gt_cl_names_free(struct gt_cl_names *names)
+{
+    for (size_t i = 0; i < names->slot_count; i++) {
+        free(names->slots[i]);
+    }
+    free(names->slots);
+}

@@ -1,0 +1,17 @@
+/* What a program's build options say about slicing it. */
+#pragma once
+
+#include "shim/opencl/slice/tokens.h"
+
+struct gt_cl_options {
+    struct gt_cl_text macros;  /* each -D, as a #define */
+    struct gt_cl_text folders; /* each -I, and a newline */
+    bool foreign;              /* another language, or source that comes from elsewhere */
+    bool inexact;              /* the compiler may rearrange arithmetic */
+    bool unoptimized;
+    bool allows_partial_groups;
+};
+
+/* `text` may be NULL. */
+struct gt_cl_options gt_cl_options_parse(const char *text);
+void gt_cl_options_free(struct gt_cl_options *options);

@@ -1,0 +1,21 @@
+/* Why a kernel runs whole, as `status` and `why` say it. docs/slicing.md explains each. */
+#pragma once
+
+#define GT_CL_WHOLE_OFF "slicing is turned off"
+#define GT_CL_WHOLE_FEW_GROUPS "it has too few work-groups"
+#define GT_CL_WHOLE_LONG_GROUPS "its work-groups are so long that no slice is shorter"
+#define GT_CL_WHOLE_NO_SOURCE "its program has no source"
+#define GT_CL_WHOLE_UNREADABLE "its source cannot be followed"
+#define GT_CL_WHOLE_MAY_WAIT "its work-groups may wait for each other"
+#define GT_CL_WHOLE_INTERNALS "it uses assembly or the compiler's own functions"
+#define GT_CL_WHOLE_DEVICE_QUEUES "it uses pipes or enqueues kernels"
+#define GT_CL_WHOLE_REDEFINES "its program redefines a work-item function"
+#define GT_CL_WHOLE_VARIABLES "its program has variables that outlast a launch"
+#define GT_CL_WHOLE_SEES_PLACE "it uses __LINE__, __FILE__ or the like"
+#define GT_CL_WHOLE_INEXACT "it is built with fast math, so slices might round differently"
+#define GT_CL_WHOLE_LOCAL_SIZE "it depends on a local size that only the driver knows"
+#define GT_CL_WHOLE_ARGUMENTS "its arguments cannot be copied"
+#define GT_CL_WHOLE_SHAPES "its program is launched over too many kinds of range"
+#define GT_CL_WHOLE_SHARED_QUEUE "other threads were calling on its queue"
+#define GT_CL_WHOLE_DRIVER "the driver does not accept its slices"
+#define GT_CL_WHOLE_UNEXPECTED "it was expected to be short"

@@ -1,0 +1,236 @@
+"""Long kernels run as slices that nobody can tell from the whole, or run whole and say why."""
+
+import subprocess
+
+import pytest
+
+from harness import wait_until
+from opencl import LEGAL, MIB, SANITIZED, FiniteDriver, Puppet, late_callbacks, pocl
+from slicing import (
+    ALWAYS,
+    CHECK,
+    LONG_KERNELS,
+    SLICED,
+    launcher,
+    sliced_kernels,
+    whole_kernels,
+    without_verdicts,
+    write,
+)
+from test_opencl_legal import CASES as LEGAL_CASES
+from test_opencl_legal import native_output, setting
+
+CASES = subprocess.check_output([SLICED, "--list"], text=True).split()
+RUNNING = 1
+# Hours of work, in groups of about a millisecond.
+ENDLESS = "500000 - 4000000 1"
+
+
+@pytest.mark.parametrize(
+    "case, driver", [*((case, {}) for case in CASES), ("one-event", late_callbacks())]
+)
+def test_the_api_behaves_as_for_a_whole_launch(gputurn, case, driver):
+    expected = gputurn.native(SLICED, case, env=pocl()).stdout
+    env = {**pocl(), **driver, **CHECK, "SLICED_RELEASES_SAMPLER": "1"}
+    result = gputurn("run", "--", SLICED, case, env=env)
+    assert "digest" in expected and result.stdout == expected
+    assert sliced_kernels(result.stderr) and not without_verdicts(result.stderr)
+
+
+@pytest.mark.parametrize("case", LEGAL_CASES[::4] if SANITIZED else LEGAL_CASES)
+def test_legal_programs_stay_legal(gputurn, case):
+    env, options = setting(case)
+    result = gputurn("run", *options, "--", LEGAL, case, env={**env, **ALWAYS})
+    assert (result.stderr, result.stdout) == ("", native_output(case))
+
+
+def bulk_job(gputurn, launch, *options, env=None):
+    job = launcher(gputurn, ("--name", "bulk", *options), env)
+    job(f"build {write(gputurn, 'long.cl', LONG_KERNELS)}")
+    job(f"start {launch}")
+    return job
+
+
+def slices(gputurn):
+    return gputurn.job("bulk")["slices"]
+
+
+@pytest.mark.parametrize("priority, kernel", [("low", "by_group"), ("normal", "by_item")])
+def test_the_very_first_launch_stops_for_an_urgent_job_that_comes_later(gputurn, priority, kernel):
+    bulk = bulk_job(gputurn, f"{kernel} {ENDLESS}", "--priority", priority)
+    wait_until(lambda: slices(gputurn) > 3, "some slices")
+    assert bulk("status") == RUNNING
+    urgent = Puppet.managed(gputurn, "--priority", "urgent")
+    urgent("busy 1 8")
+    gputurn.await_job("bulk", state="held")
+    wait_until(lambda: gputurn.job("bulk")["work"][0]["state"] == "gated", "an empty device")
+    assert gputurn.job("bulk")["work"][0]["kernel"] == kernel
+    urgent("rest")
+    before = slices(gputurn)
+    wait_until(lambda: slices(gputurn) > before + 3, "the kernel to go on")
+    assert gputurn.job("bulk")["unsliced"] == []
+
+
+def test_a_short_warm_up_does_not_vouch_for_the_real_launch(gputurn):
+    bulk = bulk_job(gputurn, "by_item 1 - 4000000 1")
+    bulk("wait")
+    before = slices(gputurn)
+    bulk(f"start by_item {ENDLESS}")
+    wait_until(lambda: slices(gputurn) > before + 3, "some slices")
+
+
+def test_short_kernels_stop_being_sliced(gputurn):
+    bulk = bulk_job(gputurn, "by_item 1 - 64 1")
+
+    def twenty_run_whole():
+        before = slices(gputurn)
+        for _ in range(20):
+            bulk("start by_item 1 - 64 1")
+            bulk("wait")
+        return 0 < before == slices(gputurn)
+
+    wait_until(twenty_run_whole, "launches without slices")
+
+
+def test_what_cannot_be_outranked_is_not_sliced(gputurn):
+    bulk = bulk_job(gputurn, "by_item 1 - 64 1", "--priority", "urgent")
+    bulk("wait")
+    before = slices(gputurn)
+    bulk("start by_item 500000 - 64 1")
+    bulk("wait")
+    assert (slices(gputurn), gputurn.job("bulk")["unsliced"]) == (before, [])
+
+
+@pytest.mark.parametrize(
+    "launch, settings, reason",
+    [
+        (f"in_turn {ENDLESS}", "", "its work-groups may wait for each other"),
+        ("by_item 4000000000 - 512 512", "", "it has too few work-groups"),
+        (f"by_item {ENDLESS}", "slice = off", "slicing is turned off"),
+    ],
+)
+def test_status_and_why_name_a_long_kernel_that_runs_whole(gputurn, launch, settings, reason):
+    write(gputurn, "gputurn.conf", f"[class seal]\n{settings}\n")
+    bulk_job(gputurn, launch, "--class", "seal")
+    kernel = launch.split()[0]
+
+    def reported():
+        return [each for each in gputurn.job("bulk")["unsliced"] if each["length"] > 0.5]
+
+    (whole,) = wait_until(reported, "a report")
+    assert (whole["kernel"], whole["reason"], slices(gputurn)) == (kernel, reason, 0)
+    for text in (gputurn("status").stdout, gputurn("why", "bulk", status=None).stdout):
+        text = " ".join(text.split())
+        assert f"{kernel} " in text and " unsliced for " in text and reason in text
+
+
+def test_a_class_can_force_slicing(gputurn):
+    write(gputurn, "gputurn.conf", "[class test]\nslice = always\npriority = urgent\n")
+    bulk = bulk_job(gputurn, "by_item 1 - 2 1", "--class", "test")
+    bulk("wait")
+    before = slices(gputurn)
+    bulk("start by_item 1 - 2 1")
+    bulk("wait")
+    assert slices(gputurn) == before + 2
+
+
+def test_bad_settings_are_explained(gputurn):
+    job = launcher(gputurn, (), {"GPUTURN_SLICE": "yes"})
+    job("partial")
+    assert "GPUTURN_SLICE=yes; it can be on, off, always or check" in job.end()
+    gputurn("stop")
+    write(gputurn, "gputurn.conf", "[class a]\nslice = never\n")
+    assert "'never' is not on, off or always" in gputurn("daemon", status=None).stderr
+
+
+def run_both(gputurn, *commands):
+    """Gives the commands to a native launcher and a checked one. Returns the latter's verdicts."""
+    native, checked = launcher(gputurn), launcher(gputurn, (), CHECK)
+    for command in commands:
+        if callable(command):
+            command()
+        else:
+            assert checked(command) == native(command), command
+    native.end()
+    errors = checked.end()
+    assert not without_verdicts(errors)
+    return sliced_kernels(errors), whole_kernels(errors)
+
+
+KERNEL = "kernel void k(global uint *out, uint rounds) { out[get_global_id(0)] = %s; }\n"
+LAUNCH = ("start k 0 - 64 2", "wait")
+
+
+def test_included_files_count_as_they_were_at_the_build(gputurn):
+    inner = write(gputurn, "in c/sub/inner.h", "uint where(void) { return get_group_id(0); }\n")
+    write(gputurn, "in c/sub/outer.h", '#pragma once\n#include "inner.h"\n')
+    text = '#include <sub/outer.h>\n#include "sub/outer.h"\n#ifdef HOST\n#include <no.h>\n#endif\n'
+    main = write(gputurn, "main.cl", text + KERNEL % "where()")
+    (gputurn.dir / "folder").symlink_to("in c")
+
+    def spoil():
+        inner.write_text("uint where(void) { return 0; }\n")
+
+    build = f"build {main} -I {gputurn.dir / 'folder'}"
+    assert run_both(gputurn, build, spoil, *LAUNCH) == ({"k"}, {})
+
+
+def test_programs_linked_from_parts_are_sliced(gputurn):
+    header = write(gputurn, "h", "uint where(void);\n#define SIZE get_global_size(0)\n")
+    top = '#include "embedded.h"\n'
+    one = write(gputurn, "one.cl", top + KERNEL % "where() * SIZE")
+    two = write(gputurn, "two.cl", top + "uint where(void) { return get_group_id(0); }")
+    assert run_both(gputurn, f"link {header} {one} {two}", *LAUNCH) == ({"k"}, {})
+
+
+def test_a_cached_binary_is_sliced_if_its_source_was_seen(gputurn):
+    source = write(gputurn, "k.cl", KERNEL % "get_group_id(0) + SALT")
+    binary = gputurn.dir / "k.bin"
+    second_run = (f"load {binary}", *LAUNCH)
+    no_source = (set(), {"k": "its program has no source"})
+    for options, verdicts in ((None, no_source), ((), ({"k"}, {}))):
+        first = launcher(gputurn, options)
+        first(f"build {source} -DSALT=5")
+        first(f"save {binary}")
+        first.end()
+        assert run_both(gputurn, *second_run) == verdicts
+    (kept,) = (gputurn.dir / "sources").iterdir()
+    kept.write_bytes(kept.read_bytes().replace(b"SALT=5", b"SALT=6"))
+    assert run_both(gputurn, *second_run) == no_source
+
+
+@pytest.mark.parametrize(
+    "before, value, options, reason",
+    [
+        ("", "get_group_id(0)", "-cl-fast-relaxed-math", "fast math"),
+        ("", "get_group_id(0) + __LINE__", "", "__LINE__"),
+        ("#undef get_group_id\n", "get_group_id(0)", "", "redefines"),
+        ('#define NAME "/dev/null"\n#include NAME\n', "1", "", "cannot be followed"),
+    ],
+)
+def test_in_doubt_a_kernel_runs_whole(gputurn, before, value, options, reason):
+    source = write(gputurn, "k.cl", before + KERNEL % value)
+    sliced, whole = run_both(gputurn, f"build {source} {options}", *LAUNCH)
+    assert not sliced and reason in whole["k"]
+
+
+def test_narrow_slices_far_into_a_range_keep_their_ids(gputurn):
+    """PoCL compiles a launch of under 65,535 work-items for offsets that are as small."""
+    value = "(get_global_id(0) >> 17) + get_global_id(0) / 40009"
+    source = write(gputurn, "k.cl", KERNEL % value)
+    assert run_both(gputurn, f"build {source}", "start k 0 - 200000 1", "wait") == ({"k"}, {})
+
+
+def test_a_driver_that_allocates_late_fails_the_enqueue(gputurn):
+    source = write(gputurn, "k.cl", KERNEL % "1")
+    driver = FiniteDriver(gputurn, 64 * MIB, largest=64 * MIB, late=True)
+    outsider = Puppet.native(gputurn, driver.env)
+    outsider("alloc big 60")
+    answers = []
+    for options in (None, ("--on-full", "fail")):
+        job = launcher(gputurn, options, {**driver.env, **ALWAYS})
+        job(f"build {source}")
+        with pytest.raises(Exception, match="OpenCL error") as refusal:
+            job(f"start k 0 - {4 * MIB} 64")
+        answers.append(refusal.value.code)
+    assert answers[0] == answers[1]

@@ -1,0 +1,2 @@
+executable('launcher', 'launcher.c', dependencies: opencl_program)
+executable('sliced', 'sliced.c', dependencies: opencl_program)
