@@ -158,6 +158,13 @@ static void describe_notes(const json_t *job, char *notes, size_t size)
         add_note(notes, size, "pinned ",
                  gt_size_text(gt_json_count(job, "gpu_memory_pinned")).text);
     }
+    const json_t *whole = json_array_get(json_object_get(job, "unsliced"), 0);
+    if (whole) {
+        add_note(notes, size, "runs ", gt_json_string(whole, "kernel", ""));
+        gt_append(notes, size, " unsliced for %s: %s",
+                  gt_duration_text(gt_json_duration(whole, "length")).text,
+                  gt_json_string(whole, "reason", ""));
+    }
     if (gt_json_flag(job, "command_ended")) {
         add_note(notes, size, "", "its command has ended, and left processes behind");
     }

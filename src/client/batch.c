@@ -6,6 +6,7 @@
 #include "client/link.h"
 #include "client/loan.h"
 #include "client/pacer.h"
+#include "client/slicing.h"
 #include "os/clock.h"
 
 #define UNMANAGED_WINDOW (8 * GT_MILLISECOND)
@@ -126,6 +127,7 @@ static void finish_one(struct gt_batch *batch, gt_nanos now)
     if (batch->commands > 0 && batch->unmet == 0) {
         if (!batch->mismeasured) {
             learn(batch, elapsed);
+            gt_batch_note_whole(batch, elapsed);
         }
         struct gt_page_lane *shared = stream->lane->shared;
         atomic_store_explicit(&shared->device_ns, shared->device_ns + (uint64_t)elapsed,

@@ -56,6 +56,7 @@ struct gt_batch {
     unsigned sample_count;
     gt_nanos label_cost;
     struct gt_label label;       /* of its longest command */
+    const char *whole;           /* likewise */
     struct gt_sample samples[8]; /* its first few distinct commands */
 };
 

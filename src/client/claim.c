@@ -1,6 +1,7 @@
 #include "client/claim.h"
 
 #include "client/link.h"
+#include "client/slicing.h"
 
 #define DOZE (500 * GT_MILLISECOND)
 #define SHARE_PERIOD (700 * GT_MILLISECOND)
@@ -137,6 +138,9 @@ void gt_claim_publish(struct gt_lane *lane, const struct gt_survey *survey, gt_n
     }
     if (subject) {
         shared->label = subject->label;
+    }
+    if (survey->running) {
+        gt_batch_note_whole(subject, now - gt_batch_start(subject));
     }
     publish_share(lane, survey, now);
     rouse_daemon(lane, works, now);

@@ -14,6 +14,7 @@
 #include "client/loan.h"
 #include "client/pacer.h"
 #include "client/rules.h"
+#include "client/slicing.h"
 #include "client/state.h"
 #include "client/track.h"
 #include "os/clock.h"
@@ -180,6 +181,7 @@ static void prepare(void)
     if (page && pthread_atfork(gt_client_lock, gt_client_unlock, after_fork_in_child) == 0) {
         gt_link_configure(socket, token);
         gt_account_configure();
+        gt_slicing_configure();
         gt_meeting_join();
         const char *devices = getenv(GT_ENV_DEVICES);
         placement = devices ? strdup(devices) : NULL;

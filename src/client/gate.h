@@ -68,6 +68,7 @@ struct gt_command {
     bool blocks;    /* its call waits for it, and in some drivers for the whole queue */
     bool is_kernel; /* rules on kernels apply to its name */
     const struct gt_origin *origin; /* NULL for the calling thread */
+    const char *whole;              /* a literal: why a kernel is not sliced, should it be long */
 };
 
 struct gt_submission {

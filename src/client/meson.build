@@ -22,6 +22,7 @@ client = declare_dependency(
       'ranking.c',
       'refusal.c',
       'rules.c',
+      'slicing.c',
       'stream.c',
       'victims.c',
       'window.c',

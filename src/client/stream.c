@@ -214,6 +214,7 @@ static void add_command(struct gt_batch *batch, const struct gt_command *command
     batch->full = batch->full || batch->estimate + cost > batch->budget;
     if (cost > batch->label_cost) {
         batch->label_cost = cost;
+        batch->whole = command->whole;
         label_batch(batch, command);
     }
     unsigned i = 0;

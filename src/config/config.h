@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/priority.h"
+#include "base/slicing.h"
 #include "base/units.h"
 
 #define GT_CONFIG_NAME_SIZE 64
@@ -35,6 +36,7 @@ struct gt_class_config {
     unsigned max;
     struct gt_config_priority priority;
     unsigned share; /* in thousandths */
+    enum gt_slicing slicing;
     gt_bytes gpu_memory;
     unsigned cpus;
     gt_bytes ram;

@@ -102,6 +102,7 @@ static const struct gt_section sections[] = {
              {"max", gt_value_positive, .offset = IN_CLASS(max)},
              {"priority", gt_value_priority, .offset = IN_CLASS(priority)},
              {"share", gt_value_share, .offset = IN_CLASS(share)},
+             {"slice", gt_value_slicing, .offset = IN_CLASS(slicing)},
              {"gpu-mem", gt_value_size, .offset = IN_CLASS(gpu_memory)},
              {"cpus", gt_value_cpus, .offset = IN_CLASS(cpus)},
              {"ram", gt_value_size, .offset = IN_CLASS(ram)},

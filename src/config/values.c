@@ -78,6 +78,19 @@ bool gt_value_priority(const char *value, void *field, struct gt_error *error)
     return gt_parse_priority(value, &priority->value, error);
 }
 
+bool gt_value_slicing(const char *value, void *field, struct gt_error *error)
+{
+    static const char *const names[] = {
+        [GT_SLICING_ON] = "on", [GT_SLICING_OFF] = "off", [GT_SLICING_ALWAYS] = "always"};
+    for (enum gt_slicing i = 0; i < GT_COUNT(names); i++) {
+        if (strcasecmp(value, names[i]) == 0) {
+            *(enum gt_slicing *)field = i;
+            return true;
+        }
+    }
+    return gt_fail(error, "'%s' is not on, off or always", value);
+}
+
 bool gt_value_glob(const char *value, void *field, struct gt_error *error)
 {
     struct gt_config_globs *globs = field;

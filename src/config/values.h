@@ -11,6 +11,9 @@ bool gt_value_positive(const char *value, void *field, struct gt_error *error); 
 bool gt_value_share(const char *value, void *field, struct gt_error *error);    /* unsigned */
 bool gt_value_eviction(const char *value, void *field, struct gt_error *error); /* bool */
 
+/* enum gt_slicing */
+bool gt_value_slicing(const char *value, void *field, struct gt_error *error);
+
 /* char[GT_CONFIG_NAME_SIZE] */
 bool gt_value_name(const char *value, void *field, struct gt_error *error);
 

@@ -12,6 +12,7 @@
 #include "daemon/ranks.h"
 #include "daemon/roster.h"
 #include "daemon/seat.h"
+#include "daemon/slicing.h"
 #include "daemon/task.h"
 #include "os/clock.h"
 
@@ -182,6 +183,7 @@ static void sample(struct daemon *daemon, gt_nanos now)
     for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
         GT_LIST_EACH (struct gt_seat, core, &daemon->policy.devices[i].seats, device_link) {
             gt_seat_sample(seat_of(core), now, read_states);
+            gt_slicing_show(seat_of(core));
         }
         show_doubts(daemon, &daemon->policy.devices[i]);
     }

@@ -129,6 +129,7 @@ static void configure_class(const struct daemon *daemon, struct class_slot *slot
     const struct gt_class_config *config = gt_config_class_named(&daemon->config, slot->name);
     slot->core.max = config ? config->max : 0;
     slot->core.share = config ? config->share : 0;
+    slot->slicing = config ? config->slicing : GT_SLICING_ON;
 }
 
 void gt_job_refresh_classes(struct daemon *daemon)

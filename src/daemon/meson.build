@@ -31,6 +31,7 @@ daemon = declare_dependency(
       'rules.c',
       'seat.c',
       'settings.c',
+      'slicing.c',
       'socket.c',
       'status.c',
       'supervisor.c',

@@ -16,6 +16,7 @@
 #include "daemon/ranks.h"
 #include "daemon/rules.h"
 #include "daemon/seat.h"
+#include "daemon/slicing.h"
 #include "daemon/users.h"
 #include "os/process.h"
 
@@ -31,6 +32,7 @@ union frame {
     struct gt_ask ask;
     struct gt_eviction eviction;
     struct gt_waited waited;
+    struct gt_whole whole;
 };
 
 void gt_process_free(struct process *process)
@@ -210,6 +212,9 @@ static void handle_for_seat(struct seat *seat, enum gt_frame_type type, union fr
         break;
     case GT_FRAME_WITHDRAW:
         gt_seat_withdraw(seat, frame->ask.ticket);
+        break;
+    case GT_FRAME_WHOLE:
+        gt_slicing_hear(seat, &frame->whole);
         break;
     case GT_FRAME_EVICTED:
         gt_seat_evicted(seat, frame->eviction.bytes);

@@ -8,6 +8,7 @@
 #include "daemon/job.h"
 #include "daemon/peer.h"
 #include "daemon/roster.h"
+#include "daemon/slicing.h"
 #include "os/clock.h"
 #include "os/process.h"
 
@@ -122,6 +123,7 @@ void gt_seat_attach(struct process *process, struct gt_attach *attach)
     gt_policy_holding(&seat->core, GT_MIN(attach->held, GT_LARGEST_SIZE),
                       GT_MIN(attach->away, GT_LARGEST_SIZE));
     gt_seat_show_priorities(seat);
+    gt_slicing_show(seat);
     flag_undeclared_use(job);
     gt_job_store(job);
 }

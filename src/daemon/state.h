@@ -53,6 +53,7 @@ struct class_slot {
     struct gt_list link;
     char name[GT_CONFIG_NAME_SIZE];
     unsigned jobs;
+    enum gt_slicing slicing;
 };
 
 struct job {
@@ -86,6 +87,11 @@ struct job {
     gt_nanos quiet_until; /* no more notices about memory before then */
 };
 
+struct whole_kernel {
+    struct gt_whole frame;
+    gt_nanos until; /* when it is forgotten */
+};
+
 struct seat {
     struct gt_seat core;
     struct process *process;
@@ -95,6 +101,7 @@ struct seat {
     gt_bytes saved;       /* what the roster says it holds */
     gt_nanos evict_began; /* 0 unless it is being evicted */
     struct gt_trail trail;
+    struct whole_kernel whole[4];
 };
 
 /* One process of a job, in which a shim has started. */

@@ -11,6 +11,7 @@
 #include "daemon/ranks.h"
 #include "daemon/seat.h"
 #include "daemon/settings.h"
+#include "daemon/slicing.h"
 
 static json_t *bytes(gt_bytes size)
 {
@@ -207,6 +208,7 @@ static json_t *describe_job(struct job *job, const struct peer *viewer)
         gt_deadline_describe(job), "private", is_private);
     add_usage(description, job);
     gt_ranks_describe(job, description);
+    gt_slicing_describe(description, job);
     return description;
 }
 

@@ -247,6 +247,7 @@ struct gt_job_facts {
     pid_t ahead;                   /* the command of the job that it waits behind, or 0 */
     struct gt_device_work running; /* the one that has lasted longest */
     struct gt_device_work blocked; /* on a user event; likewise */
+    char unsliced[300];            /* its longest kernel that runs whole, in words; or empty */
     bool unsure;                   /* some work is in neither state, or is unknown */
     gt_nanos device_time;          /* of completed commands */
     bool advanced;                 /* that grew during the look */

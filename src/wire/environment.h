@@ -7,6 +7,7 @@
 #define GT_ENV_DEVICES "GPUTURN_DEVICES" /* ID=CAP,... in bytes, 0 for none; unset means all */
 #define GT_ENV_ON_FULL "GPUTURN_ON_FULL" /* wait, retry or fail */
 #define GT_ENV_PRIORITY_HINTS "GPUTURN_PRIORITY_HINTS" /* the user's: 1 lists the extension */
+#define GT_ENV_SLICE "GPUTURN_SLICE"                   /* the user's: on, off, always or check */
 #define GT_ENV_WAIT "GPUTURN_WAIT" /* the longest wait for memory, in microseconds */
 
 #define GT_ENV_LAUNCH "GPUTURN_LAUNCH" /* the launch that the job is a rank of */

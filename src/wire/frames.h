@@ -35,6 +35,7 @@ enum gt_frame_type {
     GT_FRAME_WITHDRAW = 22,
     GT_FRAME_EVICTED = 23,
     GT_FRAME_WAITED = 24,
+    GT_FRAME_WHOLE = 28,
     /* From the library, on a connection of its own. */
     GT_FRAME_RESERVE = 40,
     /* To a shim. */
@@ -138,6 +139,15 @@ struct gt_rule {
     gt_wire_priority priority;
     char thread[200]; /* a glob, or empty for any */
     char kernel[200];
+};
+
+/* A long kernel that was not sliced. Repeated while it runs. */
+struct gt_whole {
+    uint32_t lane;
+    uint32_t padding;
+    int64_t length; /* in nanoseconds */
+    char kernel[92];
+    char reason[100];
 };
 
 /* Memory given back, or taken while the daemon did not answer. */

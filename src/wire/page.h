@@ -32,6 +32,7 @@ struct gt_page_lane {
     _Atomic gt_wire_priority most_priority; /* the highest that its user may have */
     /* Until this wall time, memory that it grants may have been taken while no daemon answered. */
     _Atomic int64_t unsure_until;
+    _Atomic uint32_t slicing; /* enum gt_slicing */
 
     /* Written by the process. */
     _Alignas(64) _Atomic uint64_t commands;
@@ -43,6 +44,7 @@ struct gt_page_lane {
     _Atomic uint32_t activity;
     _Atomic uint32_t busy_permille; /* of the last second or so */
     struct gt_label label;          /* of the activity; a reader may catch it half written */
+    _Atomic uint64_t slices;
 };
 
 /* Each writer has its own cache lines. */

@@ -1,4 +1,5 @@
 subdir('opencl')
+subdir('slicing')
 subdir('stuck')
 subdir('cuda')
 subdir('mpi')

@@ -8,6 +8,7 @@ unit_tests = {
   'policy': [core, base],
   'procfs': [inspect],
   'eviction': [client],
+  'slicing': [declare_dependency(sources: slice_analysis, dependencies: os)],
   'stall': [inspect],
   'top': [top_view],
   'units': [base],

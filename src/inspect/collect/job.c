@@ -88,6 +88,13 @@ static void describe(const json_t *status, const json_t *from, struct gt_job_fac
     gt_copy(job->name, sizeof job->name, gt_json_string(from, "name", ""));
     gt_copy(job->priority, sizeof job->priority, gt_json_string(from, "priority", ""));
     gt_copy(job->waiting_for, sizeof job->waiting_for, gt_json_string(from, "waiting_for", ""));
+    const json_t *whole = json_array_get(json_object_get(from, "unsliced"), 0);
+    if (whole) {
+        gt_format(job->unsliced, sizeof job->unsliced, "its kernel %s runs unsliced for %s: %s",
+                  gt_json_string(whole, "kernel", ""),
+                  gt_duration_text(gt_json_duration(whole, "length")).text,
+                  gt_json_string(whole, "reason", ""));
+    }
 }
 
 /* A supervisor from before an upgrade runs another executable, so only the daemon knows it. */

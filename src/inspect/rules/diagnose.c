@@ -269,6 +269,9 @@ bool gt_diagnose(const struct gt_facts *facts, struct gt_report *report)
         if (report->count == 0) {
             explain_nothing_left(facts, &report->findings[report->count++]);
         }
+        if (facts->job.unsliced[0]) {
+            gt_notes_add(&report->findings[0].evidence, "%s", facts->job.unsliced);
+        }
         note_unseen(&graph, &report->unseen);
     }
     free(candidates);

@@ -8,6 +8,7 @@
 #include "shim/opencl/event.h"
 #include "shim/opencl/kernel.h"
 #include "shim/opencl/lend.h"
+#include "shim/opencl/slice/slice.h"
 
 uint64_t gt_cl_volume(cl_uint dimensions, const size_t *extents)
 {
@@ -144,7 +145,13 @@ const cl_icd_dispatch *gt_cl_begin(struct gt_cl_call *call)
     const struct gt_queue *queue = gt_cl_queue_find(call->queue);
     call->status = use_memory(call, queue);
     if (call->status == CL_SUCCESS && queue && classify(call, queue, &command)) {
-        gt_submit_begin(queue->stream, &command, &call->submission);
+        command.whole = call->whole;
+        if (call->may_slice && gt_cl_slice_screen(call, queue, &command)) {
+            call->status = GT_CL_MAY_BE_LONG;
+            gt_cl_use_end(&call->memory, GT_CL_USE_FAILED);
+        } else {
+            gt_submit_begin(queue->stream, &command, &call->submission);
+        }
     }
     gt_client_unlock();
     if (call->kind != GT_COMMAND_WORK && queue && queue->order == GT_UNORDERED) {

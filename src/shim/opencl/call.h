@@ -23,6 +23,9 @@ struct gt_cl_call {
     uint64_t shape;                 /* whatever else its length depends on */
     bool drains;                    /* returns only once it has run */
     const struct gt_origin *origin; /* NULL for the calling thread */
+    bool may_slice;    /* it can then be stopped with GT_CL_MAY_BE_LONG, and `key` set */
+    const char *whole; /* otherwise, why a kernel is not sliced */
+    struct gt_cost_key key;
     struct gt_cl_use memory;
 
     /* For gt_cl_attempt. */
