@@ -32,7 +32,9 @@ while True: client.sendall(wire.request(op="status") * 100)
 
 def status_time(instance: Instance, *options: str) -> float:
     began = time.perf_counter()
-    subprocess.run([GPUTURN, "status", *options], env=instance.env, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        [GPUTURN, "status", *options], env=instance.env, stdout=subprocess.DEVNULL, check=True
+    )
     return 1000 * (time.perf_counter() - began)
 
 
@@ -75,7 +77,9 @@ def many_jobs() -> Iterator[Figure]:
         resident = []
         for number in range(1, JOBS + 1):
             with submit(instance, number) as client:
-                client.sendall(request(op="started") + request(op="exited", exit_status=0, last=True))
+                client.sendall(
+                    request(op="started") + request(op="exited", exit_status=0, last=True)
+                )
             if number in (WARM_UP, JOBS):
                 instance("log", "--limit", "1")
                 resident.append(field(status, "RssAnon") / 1024)

@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/table.h"
+#include "control/request.h"
 #include "os/rank_list.h"
 #include "os/user.h"
 #include "json/json.h"
@@ -52,11 +53,12 @@ static void print_size_bar(const char *label, gt_bytes used, gt_bytes reserved, 
     print_bar(label, (double)used / whole, (double)reserved / whole, amount, holders);
 }
 
-static const json_t *job_with_id(const json_t *jobs, uint64_t id)
+/* A device's holders come in the order of the jobs. */
+static const json_t *next_with_id(const json_t *jobs, size_t *place, uint64_t id)
 {
-    for (size_t i = 0; i < json_array_size(jobs); i++) {
-        if (gt_json_count(json_array_get(jobs, i), "id") == id) {
-            return json_array_get(jobs, i);
+    for (; *place < json_array_size(jobs); ++*place) {
+        if (gt_json_count(json_array_get(jobs, *place), "id") == id) {
+            return json_array_get(jobs, *place);
         }
     }
     return NULL;
@@ -67,10 +69,11 @@ static void print_device(const json_t *device, const json_t *jobs)
     const json_t *shares = json_object_get(device, "holders");
     struct holders memory = {""};
     struct holders time = {""};
+    size_t place = 0;
     char amount[64];
     for (size_t i = 0; i < json_array_size(shares); i++) {
         const json_t *share = json_array_get(shares, i);
-        const json_t *job = job_with_id(jobs, gt_json_count(share, "job"));
+        const json_t *job = next_with_id(jobs, &place, gt_json_count(share, "job"));
         const gt_bytes bytes = gt_json_count(share, "memory") + gt_json_count(share, "reserved");
         const double percent = 100 * json_number_value(json_object_get(share, "busy"));
         if (bytes > 0) {
@@ -204,7 +207,7 @@ static void print_jobs(const json_t *jobs, bool with_users)
         gt_table_cell(&table, "%s", gt_json_string(job, "priority", "-"));
         gt_table_cell(&table, "%s", gt_json_string(job, "state", "-"));
         gt_table_cell(&table, "%s", pid);
-        gt_table_size(&table, job, "gpu_memory");
+        gt_table_cell(&table, "%s", gt_size_text(gt_json_count(job, "gpu_memory")).text);
         gt_table_cell(&table, "%s", notes);
     }
     gt_table_print(&table);
@@ -214,9 +217,19 @@ int gt_command_status(int argc, char *argv[])
 {
     struct gt_report_options options;
     int exit_status = GT_EXIT_OK;
-    json_auto_t *status = gt_report_status(argc, argv, &syntax, &options, &exit_status);
-    if (!status) {
+    if (!gt_parse_report_options(argc, argv, &syntax, &options, &exit_status)) {
         return exit_status;
+    }
+    struct gt_error error;
+    json_auto_t *status = gt_daemon_status_for(options.json ? GT_USE_PRINT : GT_USE_TABLE, &error);
+    if (!status) {
+        gt_warn("%s", error.text);
+        return GT_EXIT_FAILURE;
+    }
+    const char *document = gt_json_string(status, "document", "");
+    if (*document == '{') {
+        printf("{\"schema\":%d,%s\n", GT_JSON_SCHEMA, document + 1);
+        return GT_EXIT_OK;
     }
     if (options.json) {
         gt_print_json(status);

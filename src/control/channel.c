@@ -134,7 +134,8 @@ enum gt_reception gt_channel_receive(struct gt_channel *channel, gt_nanos deadli
     }
     memcpy(&header, channel->input, sizeof header);
     if (header.size > GT_MAX_REPLY_SIZE ||
-        (header.type != GT_FRAME_JSON && header.type != GT_FRAME_ERROR)) {
+        (header.type != GT_FRAME_JSON && header.type != GT_FRAME_ERROR &&
+         header.type != GT_FRAME_DOCUMENT)) {
         return garbled(error);
     }
     reception = fill(channel, sizeof header + header.size, deadline);
@@ -147,6 +148,8 @@ enum gt_reception gt_channel_receive(struct gt_channel *channel, gt_nanos deadli
         gt_fail(error, "%.*s", (int)header.size, body);
         return GT_GARBLED;
     }
-    *message = json_loadb(body, header.size, 0, NULL);
+    *message = header.type == GT_FRAME_DOCUMENT
+                   ? json_pack("{so}", "document", json_stringn_nocheck(body, header.size))
+                   : json_loadb(body, header.size, 0, NULL);
     return *message ? GT_RECEIVED : garbled(error);
 }

@@ -2,6 +2,7 @@
 
 #include "control/pids.h"
 #include "os/clock.h"
+#include "wire/frames.h"
 
 #define REPLY_PATIENCE (2 * GT_SECOND)
 /* Once the daemon has said that the answer will take a while. */
@@ -53,6 +54,9 @@ enum gt_contact gt_daemon_request(json_t *request, enum gt_launch launch, json_t
         if (contact != GT_CONTACT_MADE) {
             return contact;
         }
+        if (gt_channel_peer(&channel) == 0) {
+            json_object_del(owned, "use"); /* the pids will have to be put right */
+        }
         gt_channel_send(&channel, json_incref(owned));
         reception = await_reply(&channel, instance.kind, reply, error);
         gt_channel_close(&channel);
@@ -70,6 +74,19 @@ enum gt_contact gt_daemon_request(json_t *request, enum gt_launch launch, json_t
         return GT_CONTACT_FAILED;
     }
     return GT_CONTACT_MADE;
+}
+
+json_t *gt_daemon_status_for(enum gt_status_use use, struct gt_error *error)
+{
+    json_t *request =
+        json_pack("{ss ss}", "op", "status", "use", use == GT_USE_TABLE ? "table" : "print");
+    json_t *status = NULL;
+    gt_daemon_request(request, GT_LAUNCH_IF_ABSENT, &status, error);
+    json_t *jobs = json_object_get(status, "jobs");
+    if (json_array_size(jobs) <= GT_MANY_JOBS) {
+        gt_pids_add_trees(jobs);
+    }
+    return status;
 }
 
 json_t *gt_daemon_status(enum gt_launch launch, struct gt_error *error)

@@ -18,3 +18,11 @@ json_t *gt_daemon_status(enum gt_launch launch, struct gt_error *error);
  * `silence` says why, or is empty if that is because no daemon runs.
  */
 json_t *gt_daemon_peek(struct gt_error *silence);
+
+enum gt_status_use {
+    GT_USE_TABLE, /* a job may have only the members that its row of a table shows */
+    GT_USE_PRINT, /* the reply may be just a "document", as text */
+};
+
+/* As gt_daemon_status, but fast past GT_MANY_JOBS, where "pids" has only what the daemon knows. */
+json_t *gt_daemon_status_for(enum gt_status_use use, struct gt_error *error);

@@ -60,7 +60,7 @@ static void carry_out(struct peer *peer, const char *op, const json_t *message)
         gt_past_reply(peer);
     } else if (strcmp(op, "status") == 0) {
         gt_decide_now(peer->daemon);
-        gt_peer_send_json(peer, gt_status_describe(peer->daemon, peer));
+        gt_status_send(peer, message);
     } else if (strcmp(op, "metrics") == 0) {
         gt_decide_now(peer->daemon);
         gt_peer_send_json(peer, json_pack("{so}", "metrics", gt_metrics_describe(peer->daemon)));

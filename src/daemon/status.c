@@ -1,5 +1,6 @@
 #include "daemon/status.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -212,7 +213,36 @@ static json_t *describe_job(struct job *job, const struct peer *viewer)
     return description;
 }
 
-json_t *gt_status_describe(struct daemon *daemon, const struct peer *viewer)
+static bool has_nothing_to_remark(const struct job *job)
+{
+    GT_LIST_EACH (struct gt_seat, seat, &job->core.seats, job_link) {
+        if (seat->away > 0 || seat->pinned > 0 || seat_of(seat)->whole[0].until != 0) {
+            return false;
+        }
+    }
+    return !job->deadline && !job->ranks && !job->core.needs.cpus && !job->core.needs.ram &&
+           !gt_json_has(job->record, "flags") && !gt_json_has(job->record, "cpu_time");
+}
+
+/* Only what a row of the table shows: most of a long `status` is spent on JSON. */
+static json_t *summarise_job(struct job *job, const struct peer *viewer)
+{
+    if (!has_nothing_to_remark(job)) {
+        return describe_job(job, viewer);
+    }
+    const struct gt_explanation why = gt_explain_job(job);
+    gt_bytes used = 0;
+    GT_LIST_EACH (struct gt_seat, seat, &job->core.seats, job_link) {
+        used += seat->used;
+    }
+    return json_pack("{sI ss ss* ss ss so so so* sI}", "id", (json_int_t)job->core.id, "name",
+                     job->name, "class", gt_json_string(job->record, "class", NULL), "priority",
+                     gt_priority_name(job->core.priority), "state", why.state, "pids",
+                     describe_pids(job), "gpu_memory", bytes(used), "waiting_for",
+                     *why.text ? gt_json_text(why.text) : NULL, "user", (json_int_t)job->user->id);
+}
+
+static json_t *describe_all(struct daemon *daemon, const struct peer *viewer, bool for_table)
 {
     const struct gt_policy *policy = &daemon->policy;
     json_t *devices = json_array();
@@ -226,7 +256,8 @@ json_t *gt_status_describe(struct daemon *daemon, const struct peer *viewer)
     GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
         cpus_reserved += job->charged.cpus;
         ram_reserved += job->charged.ram;
-        json_array_append_new(jobs, describe_job(job_of(job), viewer));
+        json_array_append_new(jobs, for_table ? summarise_job(job_of(job), viewer)
+                                              : describe_job(job_of(job), viewer));
         add_inner_pids(inner_pids, job_of(job));
     }
     const struct gt_error warning = gt_settings_warning(daemon);
@@ -243,4 +274,25 @@ json_t *gt_status_describe(struct daemon *daemon, const struct peer *viewer)
                      gt_serves_everyone(daemon), "machine", "cpus", policy->cpus, "cpus_reserved",
                      cpus_reserved, "ram_reserved", bytes(ram_reserved), "ram", bytes(policy->ram),
                      "devices", devices, "jobs", jobs, "inner_pids", inner_pids);
+}
+
+void gt_status_send(struct peer *peer, const json_t *request)
+{
+    struct daemon *daemon = peer->daemon;
+    unsigned jobs = 0;
+    GT_LIST_EACH (struct user, user, &daemon->users, link) {
+        jobs += user->jobs;
+    }
+    const char *use = jobs > GT_MANY_JOBS ? gt_json_string(request, "use", "") : "";
+    json_t *status = describe_all(daemon, peer, strcmp(use, "table") == 0);
+    if (strcmp(use, "print") != 0) {
+        gt_peer_send_json(peer, status);
+        return;
+    }
+    json_object_del(status, "inner_pids");
+    char *text =
+        gt_must(json_dumps(status, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)));
+    gt_peer_send(peer, GT_FRAME_DOCUMENT, text, strlen(text));
+    free(text);
+    json_decref(status);
 }

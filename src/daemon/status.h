@@ -1,7 +1,6 @@
 #pragma once
 
-#include "daemon/state.h"
+#include "daemon/peer.h"
 
-/* The document of `status --json`. docs/commands.md lists its fields. */
-/* Leaves out what `viewer` may not see; NULL is a stranger. */
-json_t *gt_status_describe(struct daemon *daemon, const struct peer *viewer);
+/* Answers a request for the status, leaving out what the peer may not see. */
+void gt_status_send(struct peer *peer, const json_t *request);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -9,6 +10,8 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "os/file.h"
+
+#define MOST_PIDS (1U << 22)
 
 /* Numbered as in proc(5). */
 enum stat_field {
@@ -132,6 +135,54 @@ bool gt_process_descendants(const struct gt_process_list *all, pid_t root,
     /* /proc is not read at one instant, so reused pids can make a cycle: bound the walk. */
     for (size_t i = 0; ok && i < descendants->count && descendants->count < all->count; i++) {
         ok = append_children(all, descendants->items[i].pid, descendants);
+    }
+    return ok;
+}
+
+static bool append_children_of_thread(pid_t pid, const char *thread, struct gt_process_list *out)
+{
+    char path[96];
+    gt_format(path, sizeof path, "/proc/%d/task/%s/children", pid, thread);
+    FILE *file = fopen(path, "re");
+    char *word = NULL;
+    size_t size = 0;
+    bool ok = true;
+    while (file && ok && getdelim(&word, &size, ' ', file) > 0) {
+        struct gt_process child;
+        ok = !gt_process_read((pid_t)strtol(word, NULL, 10), &child) || append(out, &child);
+    }
+    free(word);
+    if (file) {
+        fclose(file);
+    }
+    return ok;
+}
+
+static bool append_children_of(pid_t pid, struct gt_process_list *out)
+{
+    char path[32];
+    gt_format(path, sizeof path, "/proc/%d/task", pid);
+    GT_AUTO_DIR DIR *threads = opendir(path);
+    bool ok = true;
+    for (const struct dirent *entry; threads && ok && (entry = readdir(threads));) {
+        ok = entry->d_name[0] == '.' || append_children_of_thread(pid, entry->d_name, out);
+    }
+    return ok;
+}
+
+bool gt_process_tree(pid_t root, struct gt_process_list *descendants)
+{
+    *descendants = (struct gt_process_list){0};
+    if (access("/proc/thread-self/children", R_OK) != 0) {
+        struct gt_process_list all;
+        const bool ok =
+            gt_process_list_all(&all) && gt_process_descendants(&all, root, descendants);
+        gt_process_list_free(&all);
+        return ok;
+    }
+    bool ok = append_children_of(root, descendants);
+    for (size_t i = 0; ok && i < descendants->count && descendants->count < MOST_PIDS; i++) {
+        ok = append_children_of(descendants->items[i].pid, descendants);
     }
     return ok;
 }

@@ -36,6 +36,9 @@ bool gt_process_list_all(struct gt_process_list *all);
 bool gt_process_descendants(const struct gt_process_list *all, pid_t root,
                             struct gt_process_list *descendants);
 
+/* The same at the cost of the tree alone. It can miss a process whose sibling is just ending. */
+bool gt_process_tree(pid_t root, struct gt_process_list *descendants);
+
 void gt_process_list_free(struct gt_process_list *list);
 
 /* A descriptor that becomes readable when the process ends, or -1 and errno. */

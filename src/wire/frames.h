@@ -17,14 +17,16 @@
 #define GT_MAX_RULES 64
 #define GT_TOKEN_SIZE 33
 #define GT_DEVICE_ID_SIZE 48
+#define GT_MANY_JOBS 200 /* past which `status` takes short cuts */
 #define GT_MAX_REQUEST_SIZE (256U * 1024)
 #define GT_MAX_REPLY_SIZE (64U * 1024 * 1024)
 
 enum gt_frame_type {
     /* Either way. */
     GT_FRAME_HELLO = 1,
-    GT_FRAME_ERROR = 2, /* text for a person; the connection then closes */
-    GT_FRAME_JSON = 3,  /* between the daemon and the command line or a supervisor */
+    GT_FRAME_ERROR = 2,    /* text for a person; the connection then closes */
+    GT_FRAME_JSON = 3,     /* between the daemon and the command line or a supervisor */
+    GT_FRAME_DOCUMENT = 4, /* JSON that the command line asked to have ready to print */
     /* From a shim. */
     GT_FRAME_JOIN = 16,
     GT_FRAME_ATTACH = 17,

@@ -159,7 +159,9 @@ class Chaos:
             "kills of a job": lambda: self.harm_a_job(job, rng.randrange(3), signal.SIGKILL),
             "stops of a job": lambda: self.harm_a_job(job, rng.randrange(3), signal.SIGSTOP),
             "cancellations": lambda: self.cancel(job),
-            "changes of priority": lambda: self.command("set", job.name, "--priority", rng.choice(PRIORITIES)),
+            "changes of priority": lambda: self.command(
+                "set", job.name, "--priority", rng.choice(PRIORITIES)
+            ),
             "kills of the daemon": lambda: self.harm_the_daemon(signal.SIGKILL),
             "restarts of the daemon": lambda: self.harm_the_daemon(signal.SIGTERM),
             "stops of the daemon": lambda: self.harm_the_daemon(signal.SIGSTOP),

@@ -123,6 +123,19 @@ while any(shim.handled() < 3 for shim in shims): pass
     wait_until(lambda: kept()[0] <= before[0] and kept()[1] == 0, "all to be given back")
 
 
+def test_a_long_status_says_the_same_as_a_short_one(gputurn):
+    gputurn.daemon_pid()
+    gputurn.start("--name", "\x1b\x9b\u2603", "--cpus", "1", "--deadline", "1h", "cat")
+    short = gputurn.await_job("\x1b\x9b\u2603", state="running")
+    clients = [submit(gputurn, number) for number in range(250)]
+    text = gputurn("status", "--json").stdout
+    assert text.isascii() and "\x1b" not in text
+    jobs = gputurn.json("status")["jobs"]
+    assert len(jobs) == 1 + len(clients) and jobs[0].keys() == short.keys()
+    table = gputurn("status").stdout
+    assert "due in " in table and "(1) 1\n" in table and table.count(" running ") == len(jobs)
+
+
 @pytest.mark.parametrize("member", ["command", "name", "class"])
 def test_long_text_is_cut(gputurn, member):
     gputurn.daemon_pid()
