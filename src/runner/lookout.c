@@ -137,7 +137,7 @@ void gt_lookout_look(struct gt_lookout *lookout)
     struct gt_vendors vendors;
     gt_opencl_vendors(&vendors);
     gt_opencl_vendors_in(GT_OPENCL_VENDORS_FOLDER, &vendors);
-    struct gt_process_list tree = gt_tree_list();
+    struct gt_process_list tree = gt_tree_glance();
     for (size_t i = 0; i < tree.count; i++) {
         inspect(lookout, &tree.items[i], &vendors, now);
     }

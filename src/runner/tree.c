@@ -15,11 +15,21 @@ bool gt_tree_adopt(pid_t root)
     return gt_process_read(root, &adopted);
 }
 
-static void list_adopted(const struct gt_process_list *all, struct gt_process_list *tree)
+typedef bool (*lister)(pid_t root, struct gt_process_list *descendants);
+
+static bool search_all_processes(pid_t root, struct gt_process_list *descendants)
+{
+    struct gt_process_list all;
+    const bool ok = gt_process_list_all(&all) && gt_process_descendants(&all, root, descendants);
+    gt_process_list_free(&all);
+    return ok;
+}
+
+static void list_adopted(lister list, struct gt_process_list *tree)
 {
     struct gt_process root;
     if (!gt_process_read(adopted.pid, &root) || root.start_ticks != adopted.start_ticks ||
-        !gt_process_descendants(all, root.pid, tree)) {
+        !list(root.pid, tree)) {
         return;
     }
     struct gt_process *items = reallocarray(tree->items, tree->count + 1, sizeof *items);
@@ -30,17 +40,13 @@ static void list_adopted(const struct gt_process_list *all, struct gt_process_li
     }
 }
 
-struct gt_process_list gt_tree_list(void)
+static struct gt_process_list list_with(lister list)
 {
-    struct gt_process_list all;
     struct gt_process_list tree = {0};
-    if (gt_process_list_all(&all)) {
-        if (adopted.pid) {
-            list_adopted(&all, &tree);
-        } else {
-            gt_process_descendants(&all, getpid(), &tree);
-        }
-        gt_process_list_free(&all);
+    if (adopted.pid) {
+        list_adopted(list, &tree);
+    } else {
+        list(getpid(), &tree);
     }
     size_t kept = 0;
     for (size_t i = 0; i < tree.count; i++) {
@@ -51,6 +57,16 @@ struct gt_process_list gt_tree_list(void)
     }
     tree.count = kept;
     return tree;
+}
+
+struct gt_process_list gt_tree_list(void)
+{
+    return list_with(search_all_processes);
+}
+
+struct gt_process_list gt_tree_glance(void)
+{
+    return list_with(gt_process_tree);
 }
 
 void gt_tree_signal(int signal_number)

@@ -11,3 +11,6 @@ struct gt_process_list gt_tree_list(void);
 
 /* Signals every one, and wakes those that are stopped. */
 void gt_tree_signal(int signal_number);
+
+/* For what every job does often: it does not read the whole of /proc, and may miss a process. */
+struct gt_process_list gt_tree_glance(void);
