@@ -4,6 +4,6 @@
 
 /*
  * The families of metrics/metrics.h. Anyone may see them, so they name no job and no user, and
- * users cannot add series: labels are devices, configured classes and fixed words.
+ * their number is bounded: labels are devices, configured classes and fixed words.
  */
 json_t *gt_metrics_describe(struct daemon *daemon);

@@ -9,6 +9,9 @@
 #define PERIOD (100 * GT_MILLISECOND)
 /* Well over the quiet after which a pacer pings. */
 #define QUIET (1500 * GT_MILLISECOND)
+/* Shorter pauses do not end a stretch of work, which bounds how often one is stored. */
+#define SHARED_GAP (20 * GT_MILLISECOND)
+#define LONE_GAP (3 * PERIOD)
 /* Bounds what the daemon's death loses of a working job. */
 #define LONGEST_STRETCH (10 * GT_SECOND)
 /* Smaller changes than one part in this many, and new kernels, wait for this long. */
@@ -118,48 +121,69 @@ static bool is_running(const struct look *look, struct seat *seat)
            !is_stopped(look, seat);
 }
 
-/* Returns whether there was any work. */
-static bool follow_work(const struct look *look, struct seat *seat)
+static struct gt_label current_label(const struct seat *seat)
 {
-    struct gt_trail *trail = &seat->trail;
-    struct gt_run_stretch *run = &trail->run;
-    const gt_nanos total = gt_seat_device_time(seat);
-    const gt_nanos done = trail->looked_at ? GT_MAX(total - trail->device_time, 0) : 0;
-    const gt_nanos last_look = trail->looked_at ? trail->looked_at : look->wall;
-    trail->looked_at = look->wall;
-    trail->device_time = total;
-    gt_tally_work(&look->daemon->tally, seat->core.device, done);
+    const struct gt_page_lane *shared = gt_seat_shared(seat);
+    const bool claim_is_newer = (seat->core.gate & GT_GATE_WATCHED) && seat->running.thread > 0 &&
+                                atomic_load(&shared->activity) != GT_ACTIVITY_RUNNING;
+    return claim_is_newer ? seat->running : gt_label_checked(&shared->label);
+}
 
-    const bool claims = seat->core.gate & GT_GATE_WATCHED;
-    const bool running = is_running(look, seat);
-    const gt_nanos unfinished = running && !claims ? gt_seat_activity_age(seat) : 0;
-    const struct gt_label label = claims && seat->running.thread > 0
-                                      ? seat->running
-                                      : gt_label_checked(&gt_seat_shared(seat)->label);
-    if (run->began == 0 && !running && done == 0) {
-        return false;
-    }
+/* Whether work that comes now would still belong to the open stretch. */
+static bool may_go_on(const struct look *look, const struct seat *seat)
+{
+    const gt_nanos gap = seat->core.gate & GT_GATE_WATCHED ? SHARED_GAP : LONE_GAP;
+    return seat->trail.running || (seat->process->peer && !(seat->core.gate & GT_GATE_HELD) &&
+                                   look->wall - seat->trail.run.ended < gap);
+}
+
+/* `done` is the device time of the work that has finished since the last look. */
+static void extend_run(const struct look *look, struct seat *seat, gt_nanos done, bool was_running)
+{
+    const struct gt_trail *trail = &seat->trail;
+    struct gt_run_stretch *run = &seat->trail.run;
+    const bool sampled = !(seat->core.gate & GT_GATE_WATCHED);
+    const gt_nanos unfinished = trail->running && sampled ? gt_seat_activity_age(seat) : 0;
+    const struct gt_label label = current_label(seat);
     if (run->began == 0) {
         run->began = GT_MAX(look->wall - GT_MIN(done + unfinished, LONGEST_STRETCH), run->ended);
     }
     run->label = run->label.thread > 0 ? run->label : label;
     run->busy += GT_MIN(done, LONGEST_STRETCH);
-    if (running || claims || (!seat->process->peer && done == 0)) {
+    const bool cut_off = was_running && !seat->process->peer;
+    if (trail->running || cut_off || (!sampled && (was_running || done > 0))) {
         run->ended = look->wall;
     } else if (done > 0) {
-        run->ended = GT_MIN(GT_MAX(run->began + run->busy, last_look), look->wall);
+        run->ended = GT_MIN(GT_MAX(run->began + run->busy, trail->looked_at), look->wall);
     }
-    /* Between looks at a job that is alone, work that has finished is a sign of more to come. */
-    const bool goes_on =
-        running || (!claims && seat->process->peer && look->wall - run->ended < 3 * PERIOD);
     const bool same_kernel = strcmp(label.work, run->label.work) == 0;
-    if (!goes_on || look->flush ||
+    if (look->flush || !may_go_on(look, seat) ||
         run->ended - run->began >= (same_kernel ? LONGEST_STRETCH : SETTLING)) {
         run->busy = GT_MAX(run->busy, unfinished);
         store_run(look, seat);
-        run->began = running ? run->ended : 0;
+        run->began = trail->running ? run->ended : 0;
     }
-    return true;
+}
+
+/* Returns whether there was any work. */
+static bool follow_work(const struct look *look, struct seat *seat)
+{
+    struct gt_trail *trail = &seat->trail;
+    const gt_nanos total = gt_seat_device_time(seat);
+    const gt_nanos done = trail->looked_at ? GT_MAX(total - trail->device_time, 0) : 0;
+    const bool was_running = trail->running;
+    gt_tally_work(&look->daemon->tally, seat->core.device, done);
+    if (trail->run.began != 0 && !may_go_on(look, seat)) {
+        store_run(look, seat);
+    }
+    trail->running = is_running(look, seat);
+    const bool worked = trail->running || done > 0 || trail->run.began != 0;
+    if (worked) {
+        extend_run(look, seat, done, was_running);
+    }
+    trail->looked_at = look->wall;
+    trail->device_time = total;
+    return worked;
 }
 
 static bool follow_seat(const struct look *look, struct seat *seat)

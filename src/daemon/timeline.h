@@ -31,7 +31,8 @@ struct gt_trail {
     struct gt_run_stretch run;
     struct gt_memory_stretch memory;
     gt_nanos looked_at;
-    gt_nanos device_time; /* at that look */
+    gt_nanos device_time; /* this and the next are as they were then */
+    bool running;
     gt_nanos state_read_at;
     bool stopped;
 };

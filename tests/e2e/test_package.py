@@ -114,7 +114,7 @@ def test_the_packages_pass_lintian_and_work_when_unpacked(gputurn):
 
     (pkgconfig,) = root.glob("usr/lib/*/pkgconfig")
     env = {"PKG_CONFIG_PATH": str(pkgconfig), "LD_LIBRARY_PATH": str(pkgconfig.parent)}
-    source = '#include <gputurn.h>\n#include <stdio.h>\nint main(void) { puts(gputurn_version()); }'
+    source = "#include <gputurn.h>\n#include <stdio.h>\nint main(void) { puts(gputurn_version()); }"
     script = "cc -x c - $(pkg-config --cflags --libs gputurn) && ./a.out"
     built = gputurn.native("sh", "-c", script, stdin_text=source, env=env, cwd=gputurn.dir)
     assert built.stdout == f"{version}\n"

@@ -1,5 +1,6 @@
 """`gputurn top`, in a real terminal."""
 
+import json
 import os
 import re
 import signal
@@ -9,7 +10,8 @@ import pytest
 
 from harness import alive, wait_until
 from opencl import FiniteDriver, Puppet, pocl
-from screen import Screen
+from screen import Screen, Terminal
+from users import ALICE, BOB, SharedMachine
 
 COLOR = re.compile(r"\x1b\[(\d+;)*([349][0-8]|10[0-7])[;m]")
 
@@ -184,3 +186,22 @@ def test_what_it_cannot_do_is_explained(gputurn):
     assert gputurn.json("top")["jobs"] == []
     for kind in ("dumb", "no-such-kind"):
         Screen(gputurn, env={"TERM": kind}).shows(f"of the kind '{kind}'", "ended with 1")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be several users")
+def test_another_users_job_is_seen_without_its_arguments_and_cannot_be_steered(gputurn):
+    machine = SharedMachine(gputurn)
+    machine.start_daemon()
+    machine.start(ALICE, "hers", "env", "PASSWORD=secret", "cat")
+    machine.await_job("hers", state="running")
+    as_bob = f"setpriv --reuid {BOB} --regid {BOB} --clear-groups"
+    screen = Terminal(gputurn, f"TERM=tmux-256color {as_bob} {machine.program} top")
+    assert f"hers     {ALICE}" in row_of(screen.shows("USER", "(not shown)"), "hers")
+    screen.press("c", "y")
+    screen.shows(f"job 1 belongs to user {ALICE}")
+    assert machine.job("hers")["state"] == "running"
+
+    trace = machine(BOB, "trace").stdout
+    assert "alive" in {event.get("cat") for event in json.loads(trace)["traceEvents"]}
+    assert "secret" not in trace + machine(BOB, "metrics").stdout
+    assert "secret" in machine(ALICE, "trace").stdout

@@ -107,7 +107,10 @@ def test_perfetto_loads_all_of_it(gputurn):
         ("name, value", "stats where severity in ('error', 'data_loss') and value > 0"),
         ("ts / 1000, dur / 1000, name", "slice"),
         ("process.name, thread.name", "thread join process using (upid)"),
-        (f"name, cast(value / {MIB} as int)", "counter join counter_track on track_id = counter_track.id"),
+        (
+            f"name, cast(value / {MIB} as int)",
+            "counter join counter_track on track_id = counter_track.id",
+        ),
     )
     assert complaints == []
     written = [[e["ts"], e.get("dur", 0), e["name"]] for e in events if e["ph"] in "Xi"]
