@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness import ROOT
+from harness import BUILD, ROOT
 
 TELLS = {
     "deadline": r"Late proofs: [1-9] of \d without",
@@ -17,7 +17,7 @@ TELLS = {
 
 
 def demo(gputurn, *arguments, **options):
-    env = {"PYTHONPATH": str(ROOT / "tests" / "e2e")}
+    env = {"PYTHONPATH": str(ROOT / "tests" / "e2e"), "GPUTURN_BUILD": str(BUILD)}
     command = (sys.executable, "-m", "bench.demo", *arguments)
     return gputurn.native(*command, cwd=ROOT, env=env, patience=170, **options)
 
