@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from harness import BUILD, GPUTURN, PATIENCE
 from opencl import DOUBLES, MIB, FiniteDriver, Puppet, Usage
+from rival import Rival
 
 DRIVER = DOUBLES / "cuda"
 PROGRAMS = BUILD / "tests" / "programs" / "cuda"
@@ -92,3 +93,18 @@ class Cards:
         """A line for each broken rule, from any process."""
         file = Path(f"{self._tally}.violations")
         return file.read_text().splitlines() if file.exists() else []
+
+    def allow_eviction(self, more=""):
+        """Opts in. It must come before the daemon starts."""
+        (self._instance.dir / "gputurn.conf").write_text(f"[cuda]\neviction = checkpoint\n{more}")
+
+
+class CudaRival(Rival):
+    """An urgent CUDA job that keeps taking the first device."""
+
+    def __init__(self, instance, puppet):
+        self._instance = instance
+        self._env = {}
+        self._puppet = puppet
+        puppet("kernels 1 0")
+        puppet("finish")

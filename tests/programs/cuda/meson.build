@@ -5,6 +5,14 @@ cuda_common = static_library(
 )
 
 cuda_programs = {
+  'legal': files(
+    'legal.c',
+    'legal_capture.c',
+    'legal_memory.c',
+    'legal_process.c',
+    'legal_streams.c',
+    'legal_work.c',
+  ),
   'puppet': files('puppet.c', 'puppet_memory.c', 'puppet_work.c'),
 }
 

@@ -36,6 +36,7 @@
  *   read NAME         the nanoseconds for reading it into fresh host memory
  *   share NAME        gets a handle with which other processes could open it
  *   free NAME
+ *   process STEP      lock (within 0.2 s), checkpoint, restore or unlock itself, or give its state
  */
 #include "puppet.h"
 
@@ -131,7 +132,6 @@ static void count_devices(struct arguments arguments)
 {
     (void)arguments;
     int count = 0;
-    find_driver();
     const CUresult status = cu.Init(0);
     if (status != CUDA_SUCCESS) {
         answer_status(status);
@@ -238,6 +238,7 @@ static const struct {
     {"read", 1, time_read},
     {"share", 1, share_buffer},
     {"free", 1, free_buffer},
+    {"process", 1, step_checkpoint},
 };
 
 static void obey(const char *line)
@@ -261,6 +262,7 @@ int main(int argc, char *argv[])
     if (argc > 1 && strcmp(argv[1], "--ptx") == 0) {
         return fputs(kernels_ptx, stdout) < 0;
     }
+    find_driver();
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (char line[512]; fgets(line, sizeof line, stdin);) {
         obey(line);

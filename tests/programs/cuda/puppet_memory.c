@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "puppet.h"
 
@@ -101,4 +102,40 @@ void free_buffer(struct arguments arguments)
     release(&buffer->memory, chosen_stream());
     *buffer = (struct buffer){.passes = 0};
     answer_status(CUDA_SUCCESS);
+}
+
+void step_checkpoint(struct arguments arguments)
+{
+    enum step {
+        LOCK,
+        CHECKPOINT,
+        RESTORE,
+        UNLOCK,
+        STATE
+    };
+    static const char *const steps[] = {"lock", "checkpoint", "restore", "unlock", "state"};
+    CUcheckpointLockArgs limits = {.timeoutMs = 200};
+    CUprocessState state = CU_PROCESS_STATE_RUNNING;
+    chosen_rig();
+    if (!cu.CheckpointProcessLock) {
+        answer_status(CUDA_ERROR_NOT_SUPPORTED);
+        return;
+    }
+    switch ((enum step)index_of(arguments.first, steps, COUNT(steps))) {
+    case LOCK:
+        answer_status(cu.CheckpointProcessLock(getpid(), &limits));
+        break;
+    case CHECKPOINT:
+        answer_status(cu.CheckpointProcessCheckpoint(getpid(), NULL));
+        break;
+    case RESTORE:
+        answer_status(cu.CheckpointProcessRestore(getpid(), NULL));
+        break;
+    case UNLOCK:
+        answer_status(cu.CheckpointProcessUnlock(getpid(), NULL));
+        break;
+    case STATE:
+        MUST(cu.CheckpointProcessGetState(getpid(), &state));
+        answer_number(state);
+    }
 }

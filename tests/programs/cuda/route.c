@@ -7,7 +7,8 @@
  *            for itself, and the result for the rest
  *   proc4    the same with the older cuGetProcAddress, of four arguments
  *
- * If CUDA_PER_THREAD is 1, the calls are those in which stream 0 is the thread's own.
+ * If CUDA_PER_THREAD is 1, the calls are those in which stream 0 is the thread's own. In a program
+ * built with RUNTIME, runtime.cu then replaces most of them by the CUDA runtime's.
  */
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -106,6 +107,18 @@ static void use_proc_address(bool old)
 #undef CALL
 }
 
+#ifdef RUNTIME
+void *through_runtime(const char *name, void *otherwise);
+
+static void use_runtime(void)
+{
+#define CALL(name, suffix, ...) \
+    *(void **)&cu.name##suffix = through_runtime(#name, (void *)cu.name##suffix);
+#include "api_calls.h"
+#undef CALL
+}
+#endif
+
 void find_driver(void)
 {
     const char *route = getenv("CUDA_ROUTE");
@@ -121,4 +134,7 @@ void find_driver(void)
     } else {
         die("no CUDA_ROUTE '%s'", route);
     }
+#ifdef RUNTIME
+    use_runtime();
+#endif
 }

@@ -1,0 +1,1 @@
+"""`./dev gpu-check`: the CUDA scenarios on a real card. See docs/gpu-check.md."""

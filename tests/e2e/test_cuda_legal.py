@@ -1,0 +1,69 @@
+"""Legal CUDA stays legal: each case of `legal` prints the same with gputurn as without.
+
+It also breaks the same rules of the driver's, which for all but the deliberate mistakes is none.
+"""
+
+import functools
+import subprocess
+
+import pytest
+
+from cuda_double import LEGAL, ROUTES, Cards, CudaRival
+from harness import Instance, wait_until
+from opencl import MIB
+
+CASES = subprocess.check_output([LEGAL, "--list"], text=True).split()
+MISTAKES = {"capture-mistakes", "host-function-calls-the-driver", "faulting-kernel"}
+# These reach every wrapper, so they take every route. The others take the routes in turn.
+WIDE = ("every-launch", "every-copy", "every-set", "every-allocation", "stream-zero", "looking-up")
+# Jobs whose ranks wait for each other are never shown as held.
+NEVER_HELD = {"ranks"}
+
+
+def route_in_turn(case, offset):
+    return list(ROUTES)[(CASES.index(case) + offset) % len(ROUTES)]
+
+
+def machine(instance, case):
+    return Cards(instance, 128 * MIB, devices=2 if case == "two-contexts" else 1)
+
+
+@functools.cache
+def native(case, route):
+    ending, env = ROUTES[route]
+    with Instance() as instance:
+        cards = machine(instance, case)
+        output = instance.native(f"{LEGAL}{ending}", case, env=env).stdout
+        violations = cards.violations()
+    assert output, "a case that prints nothing compares nothing"
+    assert "expected" not in output, "the double departs from the documentation"
+    assert bool(violations) == (case in MISTAKES)
+    return output, violations
+
+
+def check(gputurn, cards, case, route, result):
+    assert (result.returncode, result.stdout, cards.violations()) == (0, *native(case, route))
+    assert all("refused" in line for line in result.stderr.splitlines()), result.stderr
+
+
+@pytest.mark.parametrize(
+    "case, route",
+    [(case, route) for case in WIDE for route in ROUTES]
+    + [(case, route_in_turn(case, 0)) for case in CASES if case not in WIDE],
+)
+def test_alone(gputurn, case, route):
+    cards = machine(gputurn, case)
+    ending, env = ROUTES[route]
+    result = gputurn("run", "--", f"{LEGAL}{ending}", case, env=env, status=None)
+    check(gputurn, cards, case, route, result)
+    (job,) = wait_until(lambda: gputurn.json("history")["jobs"], "its record")
+    assert job["peak_gpu_memory"] > 0 and not job["flags"]
+
+
+@pytest.mark.parametrize("case, route", [(case, route_in_turn(case, 5)) for case in CASES])
+def test_contended(gputurn, case, route):
+    cards = machine(gputurn, case)
+    ending, env = ROUTES[route]
+    rival = CudaRival(gputurn, cards.managed("--priority", "urgent", "--name", "rival"))
+    result = rival.contest(f"{LEGAL}{ending}", case, env=env, hold_first=case not in NEVER_HELD)
+    check(gputurn, cards, case, route, result)
