@@ -1,4 +1,4 @@
-"""Measurements of CUDA jobs. They run on the double for `./dev bench`, and on a card for gpu-check."""
+"""Measurements of CUDA jobs: on the double for `./dev bench`, and on a card for gpu-check."""
 
 import contextlib
 import os
@@ -74,7 +74,9 @@ def launch_cost(stage: Stage, stream: str, launches: int, lineups: int) -> Itera
     yield Figure(f"{where}: native launch", median(times["native"]), "ns", digits=0)
     for side, limit in (("managed", 100), ("control", None)):
         added = differences(times[side], times["native"])
-        yield Figure(f"{where}: {side} adds", median(added), "ns", limit, None, 0, interval(added, 0))
+        yield Figure(
+            f"{where}: {side} adds", median(added), "ns", limit, None, 0, interval(added, 0)
+        )
 
 
 def requests(job: Puppet, count: int) -> list[float]:
@@ -128,7 +130,11 @@ def fault(stage: Stage, victim: str, number: signal.Signals) -> tuple[float, int
     for job in (low, urgent):
         job(FAULT_WORK)
         job("finish")
-    pids = {"daemon": stage.instance.daemon_pid(), "low job": low("pid"), "urgent job": urgent("pid")}
+    pids = {
+        "daemon": stage.instance.daemon_pid(),
+        "low job": low("pid"),
+        "urgent job": urgent("pid"),
+    }
     survivor, other = (urgent, low) if victim == "low job" else (low, urgent)
     other(BULK_WORK if other is low else "busy 1")
     time.sleep(random.uniform(0.05, 0.15))

@@ -1,4 +1,4 @@
-"""How long an urgent 700 MiB job waits for a CUDA one that holds 400 MiB of a 1 GiB double and sleeps.
+"""How long an urgent 700 MiB job waits for a CUDA one that sleeps on 400 MiB of a 1 GiB double.
 
 The wait is the whole of `gputurn run --gpu-mem 700M -- true`. A checkpoint moves all of a process's
 memory, so it is compared with a native read of as much into fresh memory, and with the driver's

@@ -1,6 +1,7 @@
-"""How long CUDA jobs on the double wait when the daemon or a job is killed or stopped: worst of five.
+"""How long CUDA jobs on the double wait when the daemon or a job is killed or stopped.
 
-The survivor has a little work to do, and the figure is the time from the signal until it is done.
+The survivor has a little work to do, and the figure is the time from the signal until it is done:
+the worst of five.
 """
 
 from collections.abc import Iterator

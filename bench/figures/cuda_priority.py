@@ -1,4 +1,4 @@
-"""A 40 ms urgent CUDA request against three low jobs that queue 1 ms kernels 500 deep, on the double.
+"""A 40 ms urgent CUDA request against three low jobs that queue 1 ms kernels, on the double.
 
 Each round times the request natively alone, under gputurn against the low jobs, and natively
 against them. A figure is the median over the rounds of that round's ratio.

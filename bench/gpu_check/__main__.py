@@ -79,7 +79,9 @@ def plan(card: Card, scratch: Path) -> Iterator[Step]:
         yield step(f"{kind}-admission", 45, program, scenarios.admission)
         yield step(f"{kind}-cap", 30, program, scenarios.cap)
     yield step("standoff", 30, driver, scenarios.standoff)
-    yield Step("placement", 30, lambda: staged(driver, lambda on: scenarios.placement(on, card), True))
+    yield Step(
+        "placement", 30, lambda: staged(driver, lambda on: scenarios.placement(on, card), True)
+    )
     yield Step("faults", 60, lambda: cuda_trials.faults(lambda: card.stage(driver()), 1))
     for name in FRAMEWORKS:
         yield step(name, 100, functools.partial(python, name), scenarios.framework)
@@ -133,7 +135,9 @@ def check(words: list[str], scratch: Path) -> int:
     if gputurn.returncode != 0:
         print(f"gputurn does not start here; build it on an older system:\n{gputurn.stderr}")
         return 1
-    steps = [step for step in plan(card, scratch) if not words or any(w in step.name for w in words)]
+    steps = [
+        step for step in plan(card, scratch) if not words or any(w in step.name for w in words)
+    ]
     if not steps:
         names = ", ".join(step.name for step in plan(card, scratch))
         print(f"gpu-check has no such step; there are {names}", file=sys.stderr)

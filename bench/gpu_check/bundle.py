@@ -24,8 +24,13 @@ def fill(folder: Path) -> None:
     """The folder looks like a checkout with a build in it, so that the harness finds its way."""
     build = folder / "build" / "release"
     for source in SOURCES:
-        shutil.copytree(ROOT / source, folder / source, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("meson-info/intro-buildoptions.json", *(f"tests/programs/cuda/{p}" for p in PROGRAMS)):
+        shutil.copytree(
+            ROOT / source, folder / source, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    for name in (
+        "meson-info/intro-buildoptions.json",
+        *(f"tests/programs/cuda/{p}" for p in PROGRAMS),
+    ):
         (build / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(BUILD / name, build / name)
 
@@ -43,7 +48,9 @@ def fill(folder: Path) -> None:
             shutil.copy(path, folder / "libraries" / name)
 
     describe = ("git", "-C", ROOT, "describe", "--always", "--dirty")
-    version = subprocess.run(describe, capture_output=True, text=True) if shutil.which("git") else None
+    version = (
+        subprocess.run(describe, capture_output=True, text=True) if shutil.which("git") else None
+    )
     (folder / "version").write_text(version.stdout if version and version.stdout else "unknown\n")
     start = folder / "run"
     start.write_text(

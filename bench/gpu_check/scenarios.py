@@ -48,11 +48,12 @@ def occupy(stage: Stage) -> Puppet:
 
 
 def identity(stage: Stage, card: Card) -> Iterator[str]:
+    size = even(min(256, free_mebibytes(stage) / 4))
     native = stage.native()
-    native("alloc a 256")
+    native(f"alloc a {size}")
     job = stage.managed("--name", "job")
     before = native("available")
-    job("alloc a 256")
+    job(f"alloc a {size}")
     taken = before - native("available")
     listed = [device["id"] for device in stage.instance.json("devices")["devices"]]
     assert listed.count(card.ids[0]) == 1, f"CUDA has {card.ids[0]}, and gputurn {listed}"
@@ -60,11 +61,11 @@ def identity(stage: Stage, card: Card) -> Iterator[str]:
     time.sleep(1)
     counted = stage.instance.job("job")["gpu_memory"]
     yield f"a job took {taken // MIB} MiB from the driver, and is counted at {counted // MIB} MiB"
-    assert counted >= 256 * MIB
+    assert counted >= size * MIB
     device = next(d for d in stage.instance.json("devices")["devices"] if d["id"] == card.ids[0])
     outside = device["memory_outside"]
     seen = "unknown" if outside is None else f"{outside // MIB} MiB"
-    yield f"memory outside gputurn, where a process has 256 MiB and a context: {seen}"
+    yield f"memory outside gputurn, where a process has {size} MiB and a context: {seen}"
 
 
 def holding(stage: Stage) -> Iterator[str]:
@@ -122,7 +123,7 @@ def cap(stage: Stage) -> Iterator[str]:
             for buffer in "ab" if more_fits else "a":
                 job(f"free {buffer}")
         total, whole = job("total") // MIB, job("whole") // MIB
-        yield f"{name}: the card has {total} MiB, and {limit} MiB is {'no' if more_fits else 'a'} cap"
+        yield f"{name}: the card has {total} MiB, and more than {limit} MiB fits: {more_fits}"
     assert total == whole == limit
 
 
@@ -134,9 +135,10 @@ def standoff(stage: Stage) -> Iterator[str]:
     younger(f"alloc a {part}")
     older.send(f"alloc b {part}")
     assert not fits(younger, f"alloc b {part}")
-    account = younger.end().strip().splitlines()
+    account = [line for line in younger.end().splitlines() if "refused" in line]
     older.receive()
-    yield f"managed: both wait, the younger is refused, and the older goes on: {account[-1]}"
+    yield "managed: both wait, the younger is refused, and the older goes on"
+    yield account[0]
 
 
 def placement(stage: Stage, card: Card) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The CUDA driver double, which tests/doubles/cuda/driver.h describes, and programs to run on it."""
+"""The CUDA driver double, which tests/doubles/cuda/driver.h describes, and its programs."""
 
 import struct
 import subprocess

@@ -104,9 +104,11 @@ def test_ffmpeg_gives_the_same_md5_across_an_eviction(gputurn):
     command = (*READ, *ON_CARD, "-f", "md5", "-")
     assert gputurn.native(*command, **whole).stdout == expected
 
+    split = FRAME * 20
+
     def start_and_fill(*prefix):
         ffmpeg = gputurn.spawn(*prefix, *command, text=False)
-        ffmpeg.stdin.write(video[: FRAME * 20])
+        ffmpeg.stdin.write(video[:split])
         wait_until(lambda: cards.usage().used >= 36 * MIB, "its frames to be on the card")
         return ffmpeg
 
@@ -121,5 +123,5 @@ def test_ffmpeg_gives_the_same_md5_across_an_eviction(gputurn):
     urgent("alloc a 40")
     assert cards.counters().checkpoints == 1
     urgent.end()
-    assert ffmpeg.communicate(video[FRAME * 20:], timeout=PATIENCE)[0] == expected
+    assert ffmpeg.communicate(video[split:], timeout=PATIENCE)[0] == expected
     assert (cards.counters().restores, cards.violations()) == (1, [])

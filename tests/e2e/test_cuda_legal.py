@@ -28,13 +28,17 @@ def machine(instance, case):
     return Cards(instance, 128 * MIB, devices=2 if case == "two-contexts" else 1)
 
 
+def broken_rules(cards):
+    return {line.partition(": ")[2] for line in cards.violations()}
+
+
 @functools.cache
 def native(case, route):
     ending, env = ROUTES[route]
     with Instance() as instance:
         cards = machine(instance, case)
         output = instance.native(f"{LEGAL}{ending}", case, env=env).stdout
-        violations = cards.violations()
+        violations = broken_rules(cards)
     assert output, "a case that prints nothing compares nothing"
     assert "expected" not in output, "the double departs from the documentation"
     assert bool(violations) == (case in MISTAKES)
@@ -42,7 +46,7 @@ def native(case, route):
 
 
 def check(gputurn, cards, case, route, result):
-    assert (result.returncode, result.stdout, cards.violations()) == (0, *native(case, route))
+    assert (result.returncode, result.stdout, broken_rules(cards)) == (0, *native(case, route))
     assert all("refused" in line for line in result.stderr.splitlines()), result.stderr
 
 

@@ -43,7 +43,7 @@ def kinds_in_log(gputurn):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_an_allocation_that_natively_fails_waits_for_room(gputurn, cards, way):
-    """test_cuda_double.py has the native half."""
+    """test_memory_is_finite_and_shared in test_cuda_double.py is the native half."""
     holder, waiter = named(cards, "holder"), named(cards, "waiter", route="proc")
     for job in (holder, waiter):
         job(f"way {way}")
@@ -201,7 +201,7 @@ def test_without_eviction_nobody_is_checkpointed_and_a_standoff_costs_one_job(gp
         job.send("alloc more 20")
     with pytest.raises(Refused, match=f"error {OUT_OF_MEMORY}"):
         jobs[1].receive()
-    assert "every holder waits" in jobs[1].end()
+    assert "every job there waits for more" in jobs[1].end()
     jobs[0].receive()
     (refusal,) = [each for each in gputurn.json("log")["events"] if each["kind"] == "refused"]
     assert refusal["name"] == "younger"
@@ -324,14 +324,13 @@ def test_what_a_checkpoint_would_ruin_is_never_evicted(gputurn, cards, cause):
 
 
 def test_a_job_whose_work_waits_for_it_is_evicted_only_later(gputurn, cards):
-    trace = gputurn.dir / "trace"
-    gputurn.env["CUDA_DOUBLE_TRACE"] = str(trace)
     cards.allow_eviction()
     low, _ = low_holder(cards)
     low("block")
     urgent = take_the_room(cards)
-    wait_until(lambda: "cuCheckpointProcessLock 600" in trace.read_text(), "a lock to give up")
+    gputurn.await_job("urgent", state="queued")
     low("kernels 5 1")
+    assert cards.counters().checkpoints == 0
     low("unblock")
     urgent.receive()
     urgent.end()

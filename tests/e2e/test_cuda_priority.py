@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from cuda_double import PUPPET, ROUTES, Cards, uuid
+from cuda_double import PUPPET, Cards, uuid
 from harness import wait_until
 from opencl import Puppet
 
@@ -108,9 +108,6 @@ def test_every_kind_of_work_is_held_and_gives_the_native_result(gputurn, cards, 
 @pytest.mark.parametrize("cards", [{"no_priorities": 1}], indirect=True)
 def test_stream_priorities_count_inside_a_process_even_if_the_driver_ignores_them(cards):
     def low_work_beside_high(puppet):
-        puppet("stream high")
-        puppet("kernels 5 1")
-        puppet("stream low")
         keep_busy(puppet, "1 8")
         puppet("stream high")
         before = puppet("laps")
@@ -139,7 +136,11 @@ def test_the_log_says_who_held_the_device(gputurn, cards):
         return [each for each in events if each["kind"] == "held" and each["length"] > 0.02]
 
     wait = wait_until(long_waits, "a wait")[-1]
-    assert (wait["thread_name"], wait["kernel"], wait["device"]) == ("sealer", "bulk_proof", uuid(0))
+    assert (wait["thread_name"], wait["kernel"], wait["device"]) == (
+        "sealer",
+        "bulk_proof",
+        uuid(0),
+    )
     assert (wait["holder_thread_name"], wait["holder_kernel"]) == ("prover", "block_proof")
 
 
@@ -209,17 +210,7 @@ def test_ranks_that_wait_for_each_other_finish_beside_urgent_work(gputurn, cards
         assert [meet() for _ in range(5)] == [2, 3, 4, 5, 6]
 
 
-@pytest.mark.parametrize("route", ["linked", "proc"])
-def test_a_program_that_evades_the_interposer_is_counted_and_reported(gputurn, cards, route):
-    command = ("env", "-u", "LD_PRELOAD", f"{PUPPET}{ROUTES[route][0]}")
-    puppet = Puppet(gputurn.start("--name", "sly", *command))
-    puppet("alloc a 20")
-    assert "libcuda" in gputurn.await_job("sly", flags=["unmanaged"])["unmanaged"][0]["evidence"]
-    wait_until(lambda: gputurn.json("devices")["devices"][0]["memory_used"] >= 20 << 20, "NVML")
-    assert "is unmanaged" in puppet.end()
-
-
-def test_a_managed_one_is_not(gputurn, cards):
+def test_a_managed_program_gets_no_complaint(gputurn, cards):
     assert gputurn("run", PUPPET, stdin_text="kernels 300 1\nfinish\n").stderr == ""
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cuda_double import Cards
-from harness import ROOT, Instance
+from harness import BUILD, ROOT, Instance
 from opencl import MIB, SANITIZED
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="Python cannot load a sanitized driver")
@@ -19,7 +19,9 @@ def start(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
     with Instance() as instance:
         make = (sys.executable, "-m", "bench.gpu_check.bundle", folder / "bundle.tar.gz")
-        instance.native(*make, cwd=ROOT, env={"PYTHONPATH": "tests/e2e"})
+        instance.native(
+            *make, cwd=ROOT, env={"PYTHONPATH": "tests/e2e", "GPUTURN_BUILD": str(BUILD)}
+        )
         instance.native("tar", "-xzf", "bundle.tar.gz", cwd=folder)
     return folder / "gpu-check" / "run"
 
@@ -31,21 +33,21 @@ def test_without_a_card_it_says_so_and_fails(gputurn, start):
 
 
 def test_a_bundle_runs_steps_and_says_what_it_skips(gputurn, start):
-    Cards(gputurn, 256 * MIB)
+    Cards(gputurn)
     output = gputurn.native(start, "driver-cap", "placement").stdout
     assert "skipped: there is one card" in output and "Test double 0: 1 ok, 1 skipped" in output
     assert "no such step" in gputurn.native(start, "nonsense", status=2).stderr
 
 
 def test_a_step_that_goes_wrong_fails_the_run(gputurn, start):
-    Cards(gputurn, 256 * MIB, context_bytes=100 * MIB)
+    Cards(gputurn, context_bytes=20 * MIB)
     assert "FAILED: driver-cap" in gputurn.native(start, "driver-cap", status=1).stdout
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_all_of_it_passes_on_the_double(gputurn, start):
-    Cards(gputurn, 1024 * MIB, devices=2)
+    Cards(gputurn, 128 * MIB, devices=2)
     output = gputurn.native(start, patience=590).stdout
     for name in ("identity", "driver-admission", "placement", "legal", "driver-eviction"):
         assert f"\n{name}\n" in output and name not in output.partition("\nskipped: ")[2]

@@ -38,7 +38,12 @@
             return failure;              \
         }                                \
     } while (0)
-#define REQUIRE(condition, error) TRY((condition) ? CUDA_SUCCESS : CUDA_ERROR_##error)
+#define REQUIRE(condition, error)      \
+    do {                               \
+        if (!(condition)) {            \
+            return CUDA_ERROR_##error; \
+        }                              \
+    } while (0)
 
 #define MIB ((size_t)1 << 20)
 #define MICROSECOND ((nanos)1000)

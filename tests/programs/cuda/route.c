@@ -74,12 +74,17 @@ static void *open_library(void)
     return library;
 }
 
+static void *find_symbol(void *library, const char *plain, const char *twin)
+{
+    return dlsym(library, per_thread ? twin : plain);
+}
+
 static void use_dlsym(void)
 {
     void *library = open_library();
 #define CALL(name, suffix, version, twin, ...) \
     *(void **)&cu.name##suffix =               \
-        dlsym(library, per_thread ? NAME_OF(TWIN_##twin(cu##name##suffix)) : "cu" #name #suffix);
+        find_symbol(library, "cu" #name #suffix, NAME_OF(TWIN_##twin(cu##name##suffix)));
 #include "api_calls.h"
 #undef CALL
 }
