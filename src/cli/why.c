@@ -4,25 +4,36 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/usage.h"
+#include "cli/why_ranks.h"
 #include "control/request.h"
 #include "inspect/collect/job.h"
-#include "inspect/inspect.h"
+#include "inspect/ranks/look.h"
 #include "inspect/render.h"
 
+#define USUAL_PATIENCE (30 * GT_SECOND)
+
 static const char help[] =
-    "Usage: gputurn why JOB|--pid PID [--fix] [--json]\n\n"
+    "Usage: gputurn why JOB|--pid PID|--slurm JOBID [--fix] [--json]\n"
+    "       gputurn why --merge [FILE...] [--json]\n\n"
     "Watches a job, or a process and its descendants, for a moment and says what they\n"
-    "wait for. JOB is an id or a name, as 'gputurn status' shows them.\n\n"
-    "  --pid PID  any process of yours, whether or not gputurn started it\n"
-    "  --fix      raise the soft limit that a failing call runs into\n"
-    "  --json     print one JSON document\n";
+    "wait for. JOB is an id or a name, as 'gputurn status' shows them. Ranks that do\n"
+    "the same thing are told together, after the odd one.\n\n"
+    "  --pid PID           any process of yours, whether or not gputurn started it\n"
+    "  --slurm JOBID       a Slurm job on all its nodes; or one step, as JOBID.STEP\n"
+    "  --timeout DURATION  how long to wait each time that nodes are asked (30s)\n"
+    "  --record            with --slurm: print each rank's report, for --merge\n"
+    "  --merge             explain recorded reports, from files or standard input\n"
+    "  --fix               raise the soft limit that a failing call runs into\n"
+    "  --json              print one JSON document\n";
 
 struct request {
     const char *job;
+    const char *slurm;
+    const char *slurm_node; /* what --slurm runs on each node */
     pid_t pid;
-    bool fix;
-    bool json;
+    bool merge;
     bool help;
+    struct gt_why_options options;
 };
 
 static bool parse_pid(const char *text, pid_t *pid)
@@ -37,15 +48,54 @@ static bool parse_pid(const char *text, pid_t *pid)
     return true;
 }
 
+static bool parse_patience(const char *text, gt_nanos *patience)
+{
+    struct gt_error error = {"it must be more than 0"};
+    if (!gt_parse_duration(text, patience, &error) || *patience == 0) {
+        gt_warn("--timeout: %s", error.text);
+        return false;
+    }
+    return true;
+}
+
+static bool is_consistent(const struct request *request)
+{
+    const struct gt_why_options *options = &request->options;
+    const int targets = (request->job != NULL) + (request->pid != 0) + (request->slurm != NULL) +
+                        (request->slurm_node != NULL) + request->merge;
+    const char *complaint =
+        targets != 1 ? "name one thing to look at: 'gputurn why JOB', 'gputurn why --pid PID' or "
+                       "'gputurn why --slurm JOBID'."
+        : !request->slurm && (options->record || options->patience)
+            ? "--record and --timeout go only with --slurm."
+        : options->record && options->json ? "--record and --json are two forms; choose one."
+        : request->merge && options->fix   ? "--fix needs the running job, not its records."
+                                           : NULL;
+    if (complaint) {
+        gt_warn("%s", complaint);
+    }
+    return !complaint;
+}
+
 static bool parse(int argc, char *argv[], struct request *request)
 {
     enum {
         OPTION_PID = GT_FIRST_LONG_OPTION,
+        OPTION_SLURM,
+        OPTION_SLURM_NODE,
+        OPTION_TIMEOUT,
+        OPTION_RECORD,
+        OPTION_MERGE,
         OPTION_FIX,
         OPTION_JSON,
     };
     static const struct option options[] = {
         {"pid", required_argument, NULL, OPTION_PID},
+        {"slurm", required_argument, NULL, OPTION_SLURM},
+        {"slurm-node", required_argument, NULL, OPTION_SLURM_NODE},
+        {"timeout", required_argument, NULL, OPTION_TIMEOUT},
+        {"record", no_argument, NULL, OPTION_RECORD},
+        {"merge", no_argument, NULL, OPTION_MERGE},
         {"fix", no_argument, NULL, OPTION_FIX},
         {"json", no_argument, NULL, OPTION_JSON},
         {"help", no_argument, NULL, GT_OPTION_HELP},
@@ -54,22 +104,24 @@ static bool parse(int argc, char *argv[], struct request *request)
     for (int option;
          (option = gt_next_option(argc, argv, options, GT_OPERANDS_ANYWHERE)) != GT_OPTIONS_END;) {
         if (option == GT_OPTION_WRONG ||
-            (option == OPTION_PID && !parse_pid(optarg, &request->pid))) {
+            (option == OPTION_PID && !parse_pid(optarg, &request->pid)) ||
+            (option == OPTION_TIMEOUT && !parse_patience(optarg, &request->options.patience))) {
             return false;
         }
-        request->fix |= option == OPTION_FIX;
-        request->json |= option == OPTION_JSON;
+        request->slurm = option == OPTION_SLURM ? optarg : request->slurm;
+        request->slurm_node = option == OPTION_SLURM_NODE ? optarg : request->slurm_node;
+        request->merge |= option == OPTION_MERGE;
+        request->options.record |= option == OPTION_RECORD;
+        request->options.fix |= option == OPTION_FIX;
+        request->options.json |= option == OPTION_JSON;
         request->help |= option == GT_OPTION_HELP;
     }
-    request->job = optind < argc ? argv[optind++] : NULL;
-    if (!request->help && (request->job != NULL) == (request->pid != 0)) {
-        gt_warn("name one thing to look at: 'gputurn why JOB' or 'gputurn why --pid PID'.");
-        return false;
-    }
-    return gt_no_more_operands(argc, argv);
+    request->job = optind < argc && !request->merge ? argv[optind++] : NULL;
+    return (request->help || is_consistent(request)) &&
+           (request->merge || gt_no_more_operands(argc, argv));
 }
 
-static bool find_job_root(const char *id_or_name, pid_t *root, struct gt_error *error)
+static bool find_job(const char *id_or_name, struct gt_scope *scope, struct gt_error *error)
 {
     json_auto_t *found = NULL;
     json_t *request = json_pack("{ss so}", "op", "find", "job", gt_json_text(id_or_name));
@@ -77,50 +129,49 @@ static bool find_job_root(const char *id_or_name, pid_t *root, struct gt_error *
         return false;
     }
     json_auto_t *status = gt_daemon_peek(error);
-    *root = gt_job_root(status, gt_json_count(found, "id"));
-    return *root != 0 ||
-           gt_fail(error, "job '%s' has just ended, or runs in another pid namespace", id_or_name);
+    return gt_job_scope(status, gt_json_count(found, "id"), scope, error);
 }
 
-/* Adds what it did to `done`. False if there was nothing to do, or something could not be done. */
-static bool apply_remedies(const struct gt_inspection *inspection, json_t *done)
+static int tell(struct gt_inspection *inspection, const struct gt_why_options *options)
 {
-    bool ok = true;
-    for (size_t i = 0; i < inspection->report.count; i++) {
-        const struct gt_finding *finding = &inspection->report.findings[i];
-        struct gt_cure cure;
-        struct gt_error error;
-        if (!finding->remedy.exists) {
-            continue;
-        }
-        if (gt_apply_remedy(inspection, finding, &cure, &error)) {
-            json_array_append_new(done, gt_json_text(cure.text));
-        } else {
-            gt_warn("%s", error.text);
-            ok = false;
-        }
-    }
-    if (ok && json_array_size(done) == 0) {
-        gt_warn("--fix changed nothing: no soft limit that could be raised is in the way.");
-        return false;
-    }
-    return ok;
-}
-
-static void print(const struct request *request, const struct gt_report *report, json_t *fixed)
-{
-    if (request->json) {
-        json_auto_t *body = gt_report_json(report);
-        if (request->fix) {
+    gt_inspection_add_stacks(inspection);
+    json_auto_t *fixed = json_array();
+    const bool ok = !options->fix ||
+                    (gt_why_fix(inspection, &inspection->report, fixed) && gt_why_fixed_any(fixed));
+    if (options->json) {
+        json_auto_t *body = gt_report_json(&inspection->report);
+        if (options->fix) {
             json_object_set(body, "fixed", fixed);
         }
         gt_print_json(body);
-        return;
+    } else {
+        gt_report_print(&inspection->report, stdout);
+        for (size_t i = 0; i < json_array_size(fixed); i++) {
+            gt_print_line("%s", json_string_value(json_array_get(fixed, i)));
+        }
     }
-    gt_report_print(report, stdout);
-    for (size_t i = 0; i < json_array_size(fixed); i++) {
-        gt_print_line("%s", json_string_value(json_array_get(fixed, i)));
+    return ok ? GT_EXIT_OK : GT_EXIT_FAILURE;
+}
+
+static int look_here(const struct request *request)
+{
+    struct gt_error error;
+    struct gt_scope scope = {0};
+    gt_scope_add(&scope, request->pid);
+    if (request->job && !find_job(request->job, &scope, &error)) {
+        gt_warn("%s. For a process, write 'gputurn why --pid PID'.", error.text);
+        return GT_EXIT_FAILURE;
     }
+    scope.parallel = gt_scope_has_ranks(&scope);
+    struct gt_inspection inspection;
+    int status = GT_EXIT_FAILURE;
+    if (!gt_inspect_all(&scope, gt_daemon_peek, &inspection, &error)) {
+        gt_warn("%s", error.text);
+    } else if (!scope.parallel || !gt_why_local_ranks(&inspection, &request->options, &status)) {
+        status = tell(&inspection, &request->options);
+    }
+    gt_inspection_free(&inspection);
+    return status;
 }
 
 int gt_command_why(int argc, char *argv[])
@@ -133,21 +184,10 @@ int gt_command_why(int argc, char *argv[])
         fputs(help, stdout);
         return GT_EXIT_OK;
     }
-    struct gt_error error;
-    if (request.job && !find_job_root(request.job, &request.pid, &error)) {
-        gt_warn("%s. For a process, write 'gputurn why --pid PID'.", error.text);
-        return GT_EXIT_FAILURE;
-    }
-    struct gt_inspection inspection;
-    bool ok = gt_inspect(request.pid, gt_daemon_peek, &inspection, &error);
-    if (ok) {
-        gt_inspection_add_stacks(&inspection);
-        json_auto_t *fixed = json_array();
-        ok = !request.fix || apply_remedies(&inspection, fixed);
-        print(&request, &inspection.report, fixed);
-    } else {
-        gt_warn("%s", error.text);
-    }
-    gt_inspection_free(&inspection);
-    return ok ? GT_EXIT_OK : GT_EXIT_FAILURE;
+    struct gt_why_options *options = &request.options;
+    options->patience = options->patience ? options->patience : USUAL_PATIENCE;
+    return request.slurm        ? gt_why_slurm(request.slurm, options)
+           : request.slurm_node ? gt_why_slurm_node(request.slurm_node, options)
+           : request.merge      ? gt_why_merge(argc - optind, argv + optind, options)
+                                : look_here(&request);
 }

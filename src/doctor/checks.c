@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "doctor/rules.h"
+#include "inspect/render.h"
 
 void gt_run_check(enum gt_check_id id, const struct gt_surroundings *surroundings,
                   struct gt_check *check)
@@ -29,6 +30,15 @@ void gt_run_check(enum gt_check_id id, const struct gt_surroundings *surrounding
     };
     *check = (struct gt_check){.name = checks[id].name};
     checks[id].rule(surroundings, check);
+}
+
+json_t *gt_check_json(const struct gt_check *check)
+{
+    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:b}", "check", check->name, "severity",
+                     gt_severity_name(check->severity), "summary", gt_json_text(check->summary),
+                     "fix", gt_json_text(check->fix), "prevention",
+                     gt_notes_json(&check->prevention), "run_repairs",
+                     check->repair != GT_REPAIR_NONE);
 }
 
 const char *gt_severity_name(enum gt_severity severity)

@@ -3,6 +3,7 @@
 
 #include "doctor/surroundings.h"
 #include "inspect/notes.h"
+#include "json/json.h"
 
 enum gt_severity {
     GT_SEVERITY_OK,
@@ -48,5 +49,7 @@ enum gt_check_id {
 
 void gt_run_check(enum gt_check_id id, const struct gt_surroundings *surroundings,
                   struct gt_check *check);
+
+json_t *gt_check_json(const struct gt_check *check);
 
 const char *gt_severity_name(enum gt_severity severity);

@@ -93,3 +93,10 @@ bool gt_thread_is_streaming(const struct gt_thread_facts *thread)
     const struct gt_usage *usage = &thread->usage;
     return usage->moved > GT_KIB * (usage->reads + usage->writes);
 }
+
+void gt_scope_add(struct gt_scope *scope, pid_t root)
+{
+    if (root > 0 && scope->count < GT_COUNT(scope->roots)) {
+        scope->roots[scope->count++] = root;
+    }
+}

@@ -253,8 +253,18 @@ struct gt_job_facts {
     bool advanced;                 /* that grew during the look */
 };
 
+/* The processes to look at, each with its descendants. */
+struct gt_scope {
+    pid_t roots[2048];
+    size_t count;
+    bool parallel; /* they hold ranks, and every one of those is worth tracing */
+};
+
+/* Ignores 0, and any past the last that fits. */
+void gt_scope_add(struct gt_scope *scope, pid_t root);
+
 struct gt_facts {
-    pid_t root;
+    pid_t root; /* the first */
     gt_nanos watched;
     int ptrace_scope; /* Yama's; 0 without it */
     size_t untraced;  /* threads that were worth tracing, beyond the most that is done at once */

@@ -15,11 +15,17 @@
 bool gt_inspect(pid_t root, gt_status_source *ask_daemon, struct gt_inspection *inspection,
                 struct gt_error *error)
 {
+    return gt_inspect_all(&(struct gt_scope){{root}, 1, false}, ask_daemon, inspection, error);
+}
+
+bool gt_inspect_all(const struct gt_scope *scope, gt_status_source *ask_daemon,
+                    struct gt_inspection *inspection, struct gt_error *error)
+{
     struct gt_facts *facts = &inspection->facts;
     struct gt_error silence;
     *inspection = (struct gt_inspection){0};
     json_auto_t *before = ask_daemon(&silence);
-    if (!gt_collect(root, facts, error)) {
+    if (!gt_collect(scope, facts, error)) {
         return false;
     }
     json_auto_t *after = before ? ask_daemon(&silence) : NULL;

@@ -17,6 +17,8 @@ typedef json_t *gt_status_source(struct gt_error *silence);
 /* Free the inspection even after a failure. */
 bool gt_inspect(pid_t root, gt_status_source *ask_daemon, struct gt_inspection *inspection,
                 struct gt_error *error);
+bool gt_inspect_all(const struct gt_scope *scope, gt_status_source *ask_daemon,
+                    struct gt_inspection *inspection, struct gt_error *error);
 void gt_inspection_free(struct gt_inspection *inspection);
 
 /* Adds stacks to the first findings that call for one. It costs more than the rest together. */

@@ -9,7 +9,7 @@ enum {
     LONGEST_LINE = 1024,
 };
 
-GT_PRINTF(2, 3) static void print(FILE *out, const char *format, ...)
+void gt_print_escaped(FILE *out, const char *format, ...)
 {
     char line[LONGEST_LINE];
     va_list arguments;
@@ -20,52 +20,57 @@ GT_PRINTF(2, 3) static void print(FILE *out, const char *format, ...)
     fprintf(out, "%s\n", gt_escape(escaped, sizeof escaped, line));
 }
 
-static void print_row(FILE *out, const char *label, size_t index, const char *text)
+void gt_print_row(FILE *out, const char *label, size_t index, const char *format, ...)
 {
-    print(out, "  %-10s %s", index == 0 ? label : "", text);
+    char text[LONGEST_LINE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    gt_print_escaped(out, "  %-10s %s", index == 0 ? label : "", text);
 }
 
 static void print_lines(FILE *out, const char *label, const struct gt_notes *lines)
 {
     for (size_t i = 0; i < lines->count; i++) {
-        print_row(out, label, i, lines->items[i]);
+        gt_print_row(out, label, i, "%s", lines->items[i]);
     }
 }
 
 static void print_finding(FILE *out, const struct gt_finding *finding)
 {
-    print(out, "  %-10s %s (%s)", "Verdict:", gt_why_verdict_name(finding->verdict),
-          gt_confidence_name(finding->confidence));
+    gt_print_escaped(out, "  %-10s %s (%s)", "Verdict:", gt_why_verdict_name(finding->verdict),
+                     gt_confidence_name(finding->confidence));
     print_lines(out, "Evidence:", &finding->evidence);
     for (size_t i = 0; i < finding->stack.count; i++) {
         const struct gt_frame *frame = &finding->stack.frames[i];
         char text[LONGEST_LINE];
         gt_format(text, sizeof text, "%s (%s)", frame->function,
                   frame->source[0] ? frame->source : frame->module);
-        print_row(out, "Stack:", i, text);
+        gt_print_row(out, "Stack:", i, "%s", text);
     }
     if (finding->fix[0]) {
-        print_row(out, "Fix:", 0, finding->fix);
+        gt_print_row(out, "Fix:", 0, "%s", finding->fix);
     }
     print_lines(out, "For good:", &finding->prevention);
 }
 
 void gt_report_print(const struct gt_report *report, FILE *out)
 {
-    print(out, "%s", report->findings[0].summary);
+    gt_print_escaped(out, "%s", report->findings[0].summary);
     print_finding(out, &report->findings[0]);
     print_lines(out, "Not seen:", &report->unseen);
     const size_t shown = GT_MIN(report->count, MOST_PRINTED);
     for (size_t i = 1; i < shown; i++) {
         const struct gt_finding *finding = &report->findings[i];
-        print(out, "Also: %s", finding->summary);
+        gt_print_escaped(out, "Also: %s", finding->summary);
         if (gt_is_fault(finding) && finding->verdict != report->findings[i - 1].verdict) {
             print_finding(out, finding);
         }
     }
     const size_t more = report->count - shown + report->omitted;
     if (more > 0) {
-        print(out, "And %zu more; 'gputurn why --json' lists them.", more);
+        gt_print_escaped(out, "And %zu more; 'gputurn why --json' lists them.", more);
     }
 }
 
@@ -95,7 +100,7 @@ static json_t *stack_json(const struct gt_stack *stack)
     return array;
 }
 
-static json_t *finding_json(const struct gt_finding *finding)
+json_t *gt_finding_json(const struct gt_finding *finding)
 {
     json_t *object = json_object();
     json_object_set_new(object, "pid", gt_json_optional((uint64_t)finding->pid));
@@ -116,7 +121,7 @@ json_t *gt_report_json(const struct gt_report *report)
 {
     json_t *findings = json_array();
     for (size_t i = 0; i < report->count; i++) {
-        json_array_append_new(findings, finding_json(&report->findings[i]));
+        json_array_append_new(findings, gt_finding_json(&report->findings[i]));
     }
     return json_pack("{s:s, s:o, s:I, s:o}", "verdict",
                      gt_why_verdict_name(report->findings[0].verdict), "findings", findings,

@@ -4,6 +4,7 @@ runner = declare_dependency(
     'runner',
     files(
       'command.c',
+      'confined.c',
       'cuda.c',
       'front.c',
       'keeping.c',

@@ -31,7 +31,7 @@ static void remove_tree(int parent, const char *name, dev_t device, unsigned dep
         return;
     }
     if ((status.st_mode & S_IRWXU) != S_IRWXU) {
-        fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+        const int opened_up GT_UNUSED = fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
     }
     GT_AUTO_CLOSE int fd = openat(parent, name, FOLDER_FLAGS);
     GT_AUTO_DIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "os/clock.h"
+#include "runner/confined.h"
 #include "wire/environment.h"
 
 #define FIRST_BACKOFF (20 * GT_MILLISECOND)
@@ -55,6 +56,7 @@ static json_t *visibility_lists(void)
     for (size_t i = 0; i < GT_COUNT(variables); i++) {
         json_object_set_new(lists, variables[i], gt_json_text(getenv(variables[i])));
     }
+    gt_name_confined_cards(lists);
     return lists;
 }
 

@@ -207,8 +207,8 @@ static void adopt_environment(spank_t spank, const struct answer *answer)
 /* The batch script's, which describe another step and perhaps another node. */
 static void drop_inherited(spank_t spank)
 {
-    static const char *const variables[] = {GT_ENV_DEVICES, GT_ENV_JOB, GT_ENV_SOCKET,
-                                            GT_ENV_LAUNCH, GT_ENV_RANK_HOST};
+    static const char *const variables[] = {GT_ENV_DEVICES, GT_ENV_CUDA_DEVICES, GT_ENV_JOB,
+                                            GT_ENV_SOCKET,  GT_ENV_LAUNCH,       GT_ENV_RANK_HOST};
     for (size_t i = 0; i < GT_COUNT(variables); i++) {
         spank_unsetenv(spank, variables[i]);
     }

@@ -6,9 +6,9 @@ nothing of it outlives the test.
 """
 
 import functools
+import itertools
 import json
 import os
-import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -47,7 +47,7 @@ MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 ReturnToService=2
 GresTypes=gpu,shard
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=16821 CPUs=8 Gres=gpu:2,shard:8
@@ -63,9 +63,10 @@ mount -t tmpfs -o ro none /sys/fs/cgroup
 mount -t tmpfs none /run
 ip link set lo up
 ip addr add 127.0.0.2/8 dev lo
-{slurmctld} -c -i
-{slurmd} -N n1 -d {slurmstepd}
-{slurmd} -N n2 -d {slurmstepd}
+./slurmctld -c -i
+until ss -Hltn | grep -q :16817; do sleep 0.01; done
+./slurmd -N n1 -d "$PWD/slurmstepd"
+./slurmd -N n2 -d "$PWD/slurmstepd"
 echo booted
 exec bash -c 'while :; do sleep 1000; done'
 """
@@ -121,9 +122,10 @@ class Cluster:
             "XDG_CONFIG_HOME": str(self.dir / "config"),
             "TMPDIR": str(self.dir / "tmp"),
         }
-        daemons = {name: find(name) for name in ("slurmctld", "slurmd", "slurmstepd")}
-        boot = BOOT.format(**{name: shlex.quote(path) for name, path in daemons.items()})
-        holder = instance.spawn(*ISOLATE.split(), "sh", "-c", boot, env=self.env)
+        # Each finds out what it is from the name that it was called by.
+        for name in ("slurmctld", "slurmd", "slurmstepd"):
+            (self.dir / name).symlink_to(find(name))
+        holder = instance.spawn(*ISOLATE.split(), "sh", "-c", BOOT, env=self.env, cwd=self.dir)
         assert holder.stdout.readline() == "booted\n", holder.stderr.read()
         init = Path(f"/proc/{holder.pid}/task/{holder.pid}/children").read_text().strip()
         self.enter = ("nsenter", "-t", init, "--net", "--mount", "--pid", f"--wdns={self.dir}")
@@ -205,8 +207,39 @@ def spinning_compiler(cluster):
     compiler's pid.
     """
     compiler = f"STUCK_NAME=compiler exec {STUCK} read-line <&-"
-    srun = cluster.spawn(f"exec srun -N2 -n8 --mpi=pmi2 {MPICH_RANKS} 5 run '{compiler}'")
+    srun = cluster.spawn(f"exec srun -N2 --ntasks-per-node=4 --mpi=pmi2 {MPICH_RANKS} 5 run '{compiler}'")
     lines = [srun.stdout.readline().split() for _ in range(9)]
     assert all(lines), srun.communicate(timeout=PATIENCE)[1]
     (pid,) = (int(words[1]) for words in lines if words[0] == "stuck")
     return srun, cluster.only_job(), pid
+
+
+def multiply_records(recorded, count, odd):
+    """Makes the records of `why --slurm --record` for one odd rank those of a far larger job.
+
+    Every rank gets a full report of its own. A node has eight, and nodes' lines are mixed, as srun
+    would mix them. With `odd` past the last, that rank is missing.
+    """
+    texts = {}
+    for line in recorded.splitlines():
+        _, name, _, piece = line.split(" ", 3)
+        texts[name] = texts.get(name, "") + piece
+    ranks = [record for record in map(json.loads, texts.values()) if record["kind"] == "rank"]
+    (faulty,) = (record for record in ranks if record["finding"]["fault"])
+    others = [record for record in ranks if record is not faulty]
+    nodes = [f"n{number}" for number in range((count + 7) // 8)]
+    size = max(count, odd + 1)
+    streams = []
+    for number, node in enumerate(nodes):
+        records = [
+            {**(faulty if rank == odd else others[rank % len(others)]), "rank": rank, "size": size}
+            for rank in range(8 * number, min(8 * number + 8, count))
+        ]
+        lines = []
+        for place, record in enumerate([*records, {"kind": "node"}]):
+            text = json.dumps({**record, "node": node}, separators=(",", ":"))
+            for at in range(0, len(text), 900):
+                mark = "+" if at + 900 < len(text) else "."
+                lines.append(f"gputurn-record {9 * number + place:x} {mark} {text[at:][:900]}\n")
+        streams.append(lines)
+    return "".join(map("".join, itertools.zip_longest(*streams, fillvalue="")))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import stuck
 from cluster import MPICH, OPEN_MPI, read_ready
 from harness import GPUTURN, PATIENCE, alive, wait_until
 from opencl import DOUBLES, MIB, PUPPET, FiniteDriver, Puppet, Refused
@@ -297,3 +298,24 @@ def test_a_rank_on_another_host_is_not_given_this_ones_devices(gputurn, mpich):
     launch = (GPUTURN, "run", "--", *mpich.mpiexec, *elsewhere, "-n", 2)
     for variable in ("CUDA_VISIBLE_DEVICES", "GPUTURN_DEVICES", "GPUTURN_TOKEN"):
         assert show(gputurn, mpich, launch, variable) == ["unset"] * 2
+
+
+def test_positions_count_only_the_cards_that_a_cgroup_allows(gputurn):
+    """Stand-ins for the driver's files: of three cards, the nodes of the last two can be opened."""
+    ids = cards(gputurn, 3)
+    script = "mount -t tmpfs none /proc/driver && mount -t tmpfs none /dev && cd /proc/driver"
+    for number, minor in enumerate((1, 2, 0)):
+        folder = f"nvidia/gpus/0000:0{number}:00.0"
+        text = f"Model: \\t X\\nGPU UUID: \\t {ids[number]}\\nDevice Minor: \\t {minor}\\n"
+        script += f" && mkdir -p {folder} && printf '{text}' >{folder}/information"
+    script += ' && touch /dev/nvidia0 /dev/nvidia2 /dev/null && exec "$@"'
+    if not os.path.isdir("/proc/driver"):
+        pytest.skip("there is no /proc/driver to mount on")
+    confined = (*stuck.private_mounts().split(), "sh", "-c", script, "sh", GPUTURN, "run")
+
+    def placed(*options, **env):
+        return gputurn.native(*confined, *options, "printenv", "CUDA_VISIBLE_DEVICES", env=env).stdout.strip()
+
+    assert placed("--gpus", 1, CUDA_VISIBLE_DEVICES="0") == ids[1]
+    assert placed("--gpus", 1, CUDA_VISIBLE_DEVICES="1,7,0") == ids[2]
+    assert placed("--gpus", 2) == f"{ids[1]},{ids[2]}"

@@ -21,23 +21,38 @@
 enum {
     MOST_PEER_ROUNDS = 4,
     MOST_ANCESTORS = 64,
+    MOST_TRACE_ROUNDS = 8,
 };
 
-static bool sample_tree(const struct gt_process *root, enum gt_depth depth, struct gt_facts *facts)
+static bool sample_tree(const struct gt_process_list *all, const struct gt_process *root,
+                        enum gt_depth depth, struct gt_facts *facts)
 {
     struct gt_process now;
-    *facts = (struct gt_facts){.root = root->pid};
-    if (!gt_process_read(root->pid, &now) || now.start_ticks != root->start_ticks) {
+    if (!gt_process_read(root->pid, &now) || now.start_ticks != root->start_ticks ||
+        gt_find_process(facts, root->pid)) {
         return true;
     }
-    struct gt_process_list all = {0};
     struct gt_process_list tree = {0};
-    bool ok = gt_process_list_all(&all) && gt_process_descendants(&all, root->pid, &tree) &&
+    bool ok = gt_process_descendants(all, root->pid, &tree) &&
               gt_sample_process(&now, GT_ROLE_MEMBER, depth, facts);
+    const bool may_overlap = facts->process_count > 1;
     for (size_t i = 0; ok && i < tree.count; i++) {
-        ok = gt_sample_process(&tree.items[i], GT_ROLE_MEMBER, depth, facts);
+        ok = (may_overlap && gt_find_process(facts, tree.items[i].pid)) ||
+             gt_sample_process(&tree.items[i], GT_ROLE_MEMBER, depth, facts);
     }
     gt_process_list_free(&tree);
+    return ok;
+}
+
+static bool sample_trees(const struct gt_process_list *roots, enum gt_depth depth,
+                         struct gt_facts *facts)
+{
+    struct gt_process_list all = {0};
+    *facts = (struct gt_facts){.root = roots->items[0].pid};
+    bool ok = gt_process_list_all(&all);
+    for (size_t i = 0; ok && i < roots->count; i++) {
+        ok = sample_tree(&all, &roots->items[i], depth, facts);
+    }
     gt_process_list_free(&all);
     return ok;
 }
@@ -46,7 +61,8 @@ bool gt_collect_usage(pid_t root, struct gt_facts *facts)
 {
     struct gt_process found;
     *facts = (struct gt_facts){0};
-    return gt_process_read(root, &found) && sample_tree(&found, GT_DEPTH_USAGE, facts);
+    return gt_process_read(root, &found) &&
+           sample_trees(&(struct gt_process_list){&found, 1}, GT_DEPTH_USAGE, facts);
 }
 
 static uint64_t growth(uint64_t after, uint64_t before)
@@ -102,7 +118,7 @@ static bool needs_longer_watch(const struct gt_facts *facts)
     return on_timer;
 }
 
-static bool sample_after(gt_nanos start, gt_nanos watch, const struct gt_process *root,
+static bool sample_after(gt_nanos start, gt_nanos watch, const struct gt_process_list *roots,
                          const struct gt_facts *baseline, struct gt_facts *facts)
 {
     const struct timespec until = gt_timespec(start + watch);
@@ -110,20 +126,20 @@ static bool sample_after(gt_nanos start, gt_nanos watch, const struct gt_process
     }
     const gt_nanos watched = gt_now() - start;
     gt_facts_free(facts);
-    const bool ok = sample_tree(root, GT_DEPTH_FULL, facts);
+    const bool ok = sample_trees(roots, GT_DEPTH_FULL, facts);
     facts->watched = watched;
     subtract_baseline(facts, baseline);
     return ok;
 }
 
-static bool watch(const struct gt_process *root, struct gt_facts *facts)
+static bool watch(const struct gt_process_list *roots, struct gt_facts *facts)
 {
     struct gt_facts baseline;
-    bool ok = sample_tree(root, GT_DEPTH_USAGE, &baseline);
+    bool ok = sample_trees(roots, GT_DEPTH_USAGE, &baseline);
     const gt_nanos start = gt_now();
-    ok = ok && sample_after(start, SHORT_WATCH, root, &baseline, facts);
+    ok = ok && sample_after(start, SHORT_WATCH, roots, &baseline, facts);
     if (ok && needs_longer_watch(facts)) {
-        ok = sample_after(start, LONG_WATCH, root, &baseline, facts);
+        ok = sample_after(start, LONG_WATCH, roots, &baseline, facts);
     }
     gt_facts_free(&baseline);
     return ok;
@@ -262,21 +278,45 @@ static bool add_ancestors(pid_t parent, struct gt_facts *facts)
     return true;
 }
 
-bool gt_collect(pid_t root, struct gt_facts *facts, struct gt_error *error)
+/* Given a thread's id, as `top -H` shows, it finds the process. */
+static bool find_root(pid_t id, struct gt_process *found)
 {
-    *facts = (struct gt_facts){0};
-    /* Given a thread's id, as `top -H` shows, look at its process. */
     char status[4096];
-    gt_proc_read(root, "status", status, sizeof status);
-    struct gt_process found;
-    if (!gt_process_read((pid_t)gt_parse_field(status, "Tgid:", 10), &found)) {
-        return gt_fail(error, "there is no process %d; 'ps -u $USER' lists yours", root);
+    gt_proc_read(id, "status", status, sizeof status);
+    return gt_process_read((pid_t)gt_parse_field(status, "Tgid:", 10), found);
+}
+
+static bool collect(const struct gt_process_list *roots, bool parallel, struct gt_facts *facts)
+{
+    /* Ranks that poll leave little of a CPU to the one that matters, or to the tracer. */
+    const int trace_rounds = parallel ? MOST_TRACE_ROUNDS : 1;
+    bool ok = watch(roots, facts);
+    for (int round = 0; ok && round < trace_rounds && (round == 0 || facts->untraced); round++) {
+        ok = gt_trace_threads(facts, gt_now() + LONGEST_TRACE, parallel ? 2 * LONGEST_TRACE : 0);
     }
-    bool ok = watch(&found, facts) && gt_trace_threads(facts, gt_now() + LONGEST_TRACE);
     for (size_t i = 0; ok && i < facts->process_count; i++) {
         follow_up(&facts->processes[i]);
     }
     facts->ptrace_scope = gt_read_ptrace_scope();
-    return (ok && add_peers(facts) && add_ancestors(found.parent, facts)) ||
-           gt_fail_errno(error, "cannot read the processes under %d", root);
+    ok = ok && add_peers(facts);
+    for (size_t i = 0; ok && i < roots->count; i++) {
+        ok = add_ancestors(roots->items[i].parent, facts);
+    }
+    return ok;
+}
+
+bool gt_collect(const struct gt_scope *scope, struct gt_facts *facts, struct gt_error *error)
+{
+    *facts = (struct gt_facts){0};
+    struct gt_process_list roots = {calloc(scope->count + 1, sizeof *roots.items), 0};
+    for (size_t i = 0; roots.items && i < scope->count; i++) {
+        roots.count += find_root(scope->roots[i], &roots.items[roots.count]);
+    }
+    const bool ok =
+        roots.count == 0
+            ? gt_fail(error, "there is no process %d; 'ps -u $USER' lists yours", scope->roots[0])
+            : collect(&roots, scope->parallel, facts) ||
+                  gt_fail_errno(error, "cannot read the processes under %d", scope->roots[0]);
+    gt_process_list_free(&roots);
+    return ok;
 }

@@ -8,6 +8,7 @@
 bool gt_collect_usage(pid_t root, struct gt_facts *facts);
 
 /*
- * Watches a process and its descendants, for between a third of a second and a little over two.
+ * Watches for between a third of a second and a little over two; or, in a parallel scope, for up to
+ * three seconds more for every 32 busy threads.
  */
-bool gt_collect(pid_t root, struct gt_facts *facts, struct gt_error *error);
+bool gt_collect(const struct gt_scope *scope, struct gt_facts *facts, struct gt_error *error);

@@ -1,5 +1,6 @@
 #include "inspect/collect/job.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -34,6 +35,10 @@ static bool concerns(const struct gt_facts *facts, const json_t *job)
     bool found = is_member(facts, gt_json_count(job, "supervisor_pid"));
     for (size_t i = 0; !found && i < json_array_size(work); i++) {
         found = is_member(facts, gt_json_count(json_array_get(work, i), "pid"));
+    }
+    const json_t *ranks = json_object_get(job, "ranks");
+    for (size_t i = 0; !found && i < json_array_size(ranks); i++) {
+        found = is_member(facts, gt_json_count(json_array_get(ranks, i), "supervisor_pid"));
     }
     return found;
 }
@@ -118,7 +123,11 @@ void gt_read_job(const json_t *status, struct gt_facts *facts)
         if (!concerns(facts, job)) {
             continue;
         }
+        const json_t *ranks = json_object_get(job, "ranks");
         mark_own(facts, gt_json_count(job, "supervisor_pid"));
+        for (size_t r = 0; r < json_array_size(ranks); r++) {
+            mark_own(facts, gt_json_count(json_array_get(ranks, r), "supervisor_pid"));
+        }
         if (facts->job.id == 0 ||
             (facts->job.wait == GT_JOB_WAIT_NONE && wait_of(job) != GT_JOB_WAIT_NONE)) {
             describe(status, job, &facts->job);
@@ -131,9 +140,20 @@ void gt_read_job(const json_t *status, struct gt_facts *facts)
     }
 }
 
-pid_t gt_job_root(const json_t *status, uint64_t id)
+bool gt_job_scope(const json_t *status, uint64_t id, struct gt_scope *scope, struct gt_error *error)
 {
     const json_t *job = find_job(status, id);
-    const pid_t supervisor = (pid_t)gt_json_count(job, "supervisor_pid");
-    return supervisor ? supervisor : first_pid(job);
+    const json_t *ranks = json_object_get(job, "ranks");
+    if (gt_json_flag(job, "private")) {
+        return gt_fail(error, "job %" PRIu64 " belongs to user %" PRIu64 "; ask them, or use sudo",
+                       id, gt_json_count(job, "user"));
+    }
+    gt_scope_add(scope, (pid_t)gt_json_count(job, "supervisor_pid"));
+    for (size_t i = 0; i < json_array_size(ranks); i++) {
+        gt_scope_add(scope, (pid_t)gt_json_count(json_array_get(ranks, i), "supervisor_pid"));
+        gt_scope_add(scope, (pid_t)gt_json_count(json_array_get(ranks, i), "pid"));
+    }
+    gt_scope_add(scope, scope->count ? 0 : first_pid(job));
+    return scope->count > 0 ||
+           gt_fail(error, "job %" PRIu64 " has just ended, or runs in another pid namespace", id);
 }

@@ -8,5 +8,6 @@
 /* Fills in `facts->job`, for members that are already there. `status` may be NULL. */
 void gt_read_job(const json_t *status, struct gt_facts *facts);
 
-/* The process that has the whole job under it, or else its first, or 0. */
-pid_t gt_job_root(const json_t *status, uint64_t id);
+/* Adds the processes that have the whole job under them, or else its first. */
+bool gt_job_scope(const json_t *status, uint64_t id, struct gt_scope *scope,
+                  struct gt_error *error);

@@ -33,6 +33,7 @@ enum {
 };
 
 #define SAMPLE_GAP (500 * GT_MICROSECOND)
+#define LONGEST_SAMPLE_GAP (64 * GT_MILLISECOND)
 #define LEAST_RUN_PER_SAMPLE (100 * GT_MICROSECOND)
 
 struct subject {
@@ -42,12 +43,14 @@ struct subject {
     bool attached;
     bool in_call;
     bool interrupted;
+    bool snapshot_is_telling;
     struct gt_call call;
     uint64_t second_argument;
     struct gt_tally tally;
     gt_nanos resumed;
+    gt_nanos gap; /* from then until it is interrupted */
+    gt_nanos interrupted_cpu_time;
     gt_nanos first_cpu_time;
-    gt_nanos sampled_cpu_time;
     uint64_t states[ENOUGH_SAMPLES];
 };
 
@@ -56,6 +59,7 @@ struct session {
     size_t count;
     gt_nanos started;
     gt_nanos deadline;
+    gt_nanos overtime; /* for busy threads that have had too little of a CPU to show anything */
 };
 
 static long request(long what, pid_t tid, long data)
@@ -63,11 +67,18 @@ static long request(long what, pid_t tid, long data)
     return syscall(SYS_ptrace, what, (long)tid, 0L, data);
 }
 
-static void keep_snapshot(struct gt_thread_facts *thread)
+/* The first stop gives one, in case no better moment comes; the first such moment replaces it. */
+static void keep_snapshot(struct subject *subject, bool telling)
 {
-    if (!thread->snapshot && (thread->snapshot = calloc(1, sizeof *thread->snapshot))) {
+    struct gt_thread_facts *thread = subject->thread;
+    if (subject->snapshot_is_telling || (thread->snapshot && !telling)) {
+        return;
+    }
+    thread->snapshot = thread->snapshot ? thread->snapshot : calloc(1, sizeof *thread->snapshot);
+    if (thread->snapshot) {
         gt_take_snapshot(thread->tid, thread->snapshot);
     }
+    subject->snapshot_is_telling = telling;
 }
 
 static void on_call_stop(struct subject *subject)
@@ -86,7 +97,7 @@ static void on_call_stop(struct subject *subject)
         gt_tally_call(&subject->tally, tid, &subject->call, info.exit.rval,
                       subject->second_argument);
         if (info.exit.is_error && subject->call.kind != GT_CALL_QUERY) {
-            keep_snapshot(subject->thread);
+            keep_snapshot(subject, true);
         }
         subject->in_call = false;
     }
@@ -97,17 +108,23 @@ static void on_interrupt(struct subject *subject)
     struct gt_trace *trace = subject->thread->trace;
     const gt_nanos cpu_time = gt_thread_cpu_time(subject->thread->tid);
     if (subject->first_cpu_time == 0) {
-        subject->first_cpu_time = subject->sampled_cpu_time = cpu_time;
+        subject->first_cpu_time = subject->interrupted_cpu_time = cpu_time;
+        keep_snapshot(subject, false);
     }
-    /* On a loaded machine a thread may not have run since the last look, and would seem frozen. */
+    /*
+     * On a loaded machine a thread may not have run since the last look. It would seem frozen, and
+     * if it were interrupted as soon again, it would never get to make a call.
+     */
+    const bool ran = cpu_time - subject->interrupted_cpu_time >= LEAST_RUN_PER_SAMPLE;
+    subject->interrupted_cpu_time = cpu_time;
+    subject->gap = ran ? GT_MAX(subject->gap * 3 / 4, SAMPLE_GAP)
+                       : GT_MIN(2 * subject->gap, LONGEST_SAMPLE_GAP);
     uint64_t state = 0;
-    if (cpu_time - subject->sampled_cpu_time < LEAST_RUN_PER_SAMPLE ||
-        !gt_hash_state(subject->thread->tid, &state)) {
+    if (!ran || !gt_hash_state(subject->thread->tid, &state)) {
         return;
     }
-    subject->sampled_cpu_time = cpu_time;
     trace->samples++;
-    keep_snapshot(subject->thread);
+    keep_snapshot(subject, true);
     for (unsigned i = 0; i < trace->states; i++) {
         if (subject->states[i] == state) {
             return;
@@ -154,7 +171,7 @@ static void on_stop(const struct session *session, struct subject *subject, int 
     }
     if (stopped_by_another || has_shown_enough(subject)) {
         if (!stopped_by_another) {
-            keep_snapshot(subject->thread);
+            keep_snapshot(subject, true);
         }
         finish(session, subject);
         request(PTRACE_DETACH, tid, forwarded);
@@ -178,7 +195,7 @@ static bool attend(const struct session *session, struct subject *subject)
         on_stop(session, subject, info.si_status);
         return true;
     } else if (subject->busy && !subject->in_call && !subject->interrupted &&
-               gt_now() - subject->resumed >= SAMPLE_GAP) {
+               gt_now() - subject->resumed >= subject->gap) {
         subject->interrupted = request(PTRACE_INTERRUPT, tid, 0) == 0;
     }
     return false;
@@ -195,6 +212,14 @@ static void attach(struct subject *subject)
     }
 }
 
+static bool is_late(const struct session *session, const struct subject *subject, gt_nanos now)
+{
+    const struct gt_trace *trace = subject->thread->trace;
+    const bool starved =
+        subject->busy && trace->calls + trace->samples < ENOUGH_WITHOUT_A_REPEAT / 2;
+    return now >= session->deadline + (starved ? session->overtime : 0);
+}
+
 static void *trace_all(void *argument)
 {
     struct session *session = argument;
@@ -204,13 +229,13 @@ static void *trace_all(void *argument)
     }
     gt_nanos nap = 0;
     for (bool any = true; any;) {
-        const bool late = gt_now() >= session->deadline;
+        const gt_nanos now = gt_now();
         bool active = false;
         any = false;
         for (size_t i = 0; i < session->count; i++) {
             struct subject *subject = &session->subjects[i];
             active |= subject->attached && attend(session, subject);
-            if (subject->attached && late) {
+            if (subject->attached && is_late(session, subject, now)) {
                 finish(session, subject);
             }
             any |= subject->attached;
@@ -255,7 +280,7 @@ static bool choose(struct gt_facts *facts, enum suspicion wanted, struct session
         const struct gt_process_facts *process = &facts->processes[p];
         for (size_t t = 0; t < process->thread_count; t++) {
             struct gt_thread_facts *thread = &process->threads[t];
-            if (suspicion(process, thread, facts->watched) != wanted) {
+            if (thread->trace || suspicion(process, thread, facts->watched) != wanted) {
                 continue;
             }
             if (session->count == MOST_SUBJECTS) {
@@ -270,15 +295,17 @@ static bool choose(struct gt_facts *facts, enum suspicion wanted, struct session
                 (struct subject){.thread = thread,
                                  .command = process->command,
                                  .tally.trace = thread->trace,
+                                 .gap = SAMPLE_GAP / 2, /* the first stop doubles it */
                                  .busy = wanted != SUSPICION_CYCLES};
         }
     }
     return true;
 }
 
-bool gt_trace_threads(struct gt_facts *facts, gt_nanos deadline)
+bool gt_trace_threads(struct gt_facts *facts, gt_nanos deadline, gt_nanos overtime)
 {
-    struct session session = {.deadline = deadline};
+    struct session session = {.deadline = deadline, .overtime = overtime};
+    facts->untraced = 0;
     for (enum suspicion level = 0; level < SUSPICION_NONE; level++) {
         if (!choose(facts, level, &session)) {
             return false;

@@ -124,6 +124,7 @@ static void cite_lineage(const struct gt_facts *facts, const struct gt_process_f
     const struct gt_process_facts *at = process;
     for (int depth = 0; depth < 8 && at && at->pid != facts->root; depth++) {
         at = gt_find_process(facts, at->parent);
+        at = at && at->role != GT_ROLE_ANCESTOR ? at : NULL;
         if (at && !at->own) {
             gt_append(line, sizeof line, "%s%s", line[0] ? ", under " : "",
                       gt_name_process(at).text);
@@ -273,6 +274,71 @@ bool gt_diagnose(const struct gt_facts *facts, struct gt_report *report)
             gt_notes_add(&report->findings[0].evidence, "%s", facts->job.unsliced);
         }
         note_unseen(&graph, &report->unseen);
+    }
+    free(candidates);
+    gt_graph_free(&graph);
+    return ok;
+}
+
+/* A thread that polls for another part ranks low, but says more than the helpers asleep beside it.
+ */
+static const struct candidate *choose_for_part(const struct gt_graph *graph,
+                                               const struct candidate candidates[],
+                                               const int part_of[], int part)
+{
+    const struct candidate *best = NULL;
+    for (size_t i = 0; i < graph->count && candidates[i].eligible; i++) {
+        const struct gt_node *node = candidates[i].node;
+        if (part_of[node->process - graph->facts->processes] != part) {
+            continue;
+        }
+        if (candidates[i].rank > GT_RANK_TIMER ||
+            gt_thread_is_busy(node->thread, graph->facts->watched)) {
+            return &candidates[i];
+        }
+        best = best ? best : &candidates[i];
+    }
+    return best;
+}
+
+static void explain_part(const struct gt_graph *graph, const struct candidate candidates[],
+                         const int part_of[], int part, struct gt_finding *finding)
+{
+    const struct gt_facts *facts = graph->facts;
+    const struct candidate *chosen = choose_for_part(graph, candidates, part_of, part);
+    if (chosen) {
+        explain(graph, chosen->node, finding);
+        cite_lineage(facts, chosen->node->process, finding);
+    } else {
+        gt_conclude(finding, GT_WHY_UNKNOWN, GT_RANK_FOLLOWER, GT_LIKELY,
+                    "its program has yet to start, or has ended.");
+    }
+    struct gt_finding of_job;
+    if (gt_explain_job_state(graph, &of_job) && of_job.rank > finding->rank) {
+        const struct gt_process_facts *owner = gt_find_process(facts, of_job.pid);
+        /* That the job as a whole works says nothing of one part. */
+        const bool is_its_own = of_job.tid && owner && part_of[owner - facts->processes] == part;
+        *finding = is_its_own || of_job.rank == GT_RANK_GPUTURN ? of_job : *finding;
+    }
+}
+
+bool gt_diagnose_parts(const struct gt_facts *facts, const int part_of[], size_t parts,
+                       struct gt_report *report)
+{
+    struct gt_graph graph;
+    *report = (struct gt_report){0};
+    if (!gt_graph_build(facts, &graph)) {
+        return false;
+    }
+    struct candidate *candidates = calloc(graph.count + 1, sizeof *candidates);
+    report->findings = calloc(parts + 1, sizeof *report->findings);
+    const bool ok = candidates && report->findings;
+    if (ok) {
+        rank_all(&graph, candidates);
+    }
+    for (; ok && report->count < parts; report->count++) {
+        explain_part(&graph, candidates, part_of, (int)report->count,
+                     &report->findings[report->count]);
     }
     free(candidates);
     gt_graph_free(&graph);

@@ -55,6 +55,11 @@ static void cite_origin(const struct gt_facts *facts, const struct gt_process_fa
             gt_notes_add(&finding->evidence, "the limit changed at %s: its parent, %s, has %s",
                          gt_name_process(first).text, gt_name_process(parent).text,
                          gt_limit_text(resource, parent->limits[resource].soft).text);
+            if (gt_starts_with(parent->name, "slurmstepd")) {
+                gt_notes_add(&finding->evidence,
+                             "so Slurm propagated it from the shell that "
+                             "submitted the job, unless the task set it itself");
+            }
             return;
         }
         first = parent;
