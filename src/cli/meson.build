@@ -21,6 +21,8 @@ gputurn = executable(
     'status.c',
     'stop.c',
     'why.c',
+    'why_ranks.c',
+    'why_slurm.c',
   ),
   dependencies: [cli, doctor, inspect, metrics, runner],
   install: true,
