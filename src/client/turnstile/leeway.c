@@ -50,9 +50,12 @@ static bool has_other_authors(const struct gt_stream *stream)
     return false;
 }
 
-static bool is_near_the_device(const struct gt_batch *head, const struct gt_batch *batch)
+static bool is_near_the_device(const struct gt_batch *head, const struct gt_batch *batch,
+                               gt_nanos now)
 {
-    gt_nanos backlog = 0;
+    const bool runs = head->state == GT_BATCH_OPEN;
+    gt_nanos backlog =
+        runs ? -GT_MIN(now - gt_batch_start(head), GT_MAX(gt_batch_cost(head), 0)) : 0;
     for (; head != batch && backlog < ahead; head = next_of(head)) {
         const gt_nanos cost = gt_batch_cost(head);
         backlog += cost == GT_COST_UNKNOWN ? ahead / UNMEASURED_AHEAD : cost;
@@ -98,7 +101,7 @@ gt_nanos gt_leeway_at(const struct gt_turnstile *turnstile, const struct gt_batc
     if (atomic_load(&gt_client.page->coupled)) {
         return gt_lane_terms(lane, now).flags & GT_GATE_HELD ? GT_NEVER : now;
     }
-    if (!held && !(terms.flags & GT_GATE_TIGHT) && is_near_the_device(head, batch)) {
+    if (!held && !(terms.flags & GT_GATE_TIGHT) && is_near_the_device(head, batch, now)) {
         return now;
     }
     /* Work behind a wait is no claim, so it would not get the turn that ends a long hold. */

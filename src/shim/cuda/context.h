@@ -31,8 +31,12 @@ struct gt_cu_context *gt_cu_context_add(CUcontext handle, struct gt_cu_device *d
                                         bool created);
 bool gt_cu_has_primary(CUdevice device);
 
-/* WITH the lock, which it releases meanwhile. The driver has destroyed all that was in it. */
-void gt_cu_context_forget(struct gt_cu_context *context, const char *call);
+/*
+ * WITH the lock, which the first releases meanwhile. That gives up the context's handle and all the
+ * handles in it. The second gives back its memory, once the driver has destroyed it.
+ */
+void gt_cu_context_forget(struct gt_cu_context *context, const char *call, struct gt_list *dying);
+void gt_cu_context_gone(struct gt_cu_device *device, struct gt_list *dying);
 
 /* WITH the lock. The first is any context that ends with the device's primary one. */
 struct gt_cu_context *gt_cu_context_primary(const struct gt_cu_device *device);

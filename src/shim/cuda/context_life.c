@@ -72,23 +72,34 @@ CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
     return gt_cu_overhead_settle(&request);
 }
 
-static void look_away(void)
+struct ending {
+    struct gt_cu_device *device; /* NULL if the context was not known */
+    struct gt_list blocks;
+};
+
+/* Before the driver's call, since it may give any of the handles to another thread at once. */
+static void begin_ending(CUcontext handle, bool created, const char *call, struct ending *ending)
 {
+    gt_list_init(&ending->blocks);
     gt_client_lock();
     gt_turnstiles_look_away(true);
-    gt_client_unlock();
-}
-
-/* After look_away and the driver's call. Returns `status`. */
-static CUresult finish_destruction(CUcontext handle, const char *call, CUresult status)
-{
-    gt_client_lock();
     struct gt_cu_context *context = gt_cu_context_find(handle);
-    if (context && status == CUDA_SUCCESS) {
-        gt_cu_context_forget(context, call);
+    /* The driver refuses to destroy a primary context. */
+    ending->device = context && context->created == created ? context->device : NULL;
+    if (ending->device) {
+        gt_cu_context_forget(context, call, &ending->blocks);
     }
     gt_turnstiles_look_away(false);
     gt_client_unlock();
+}
+
+static CUresult finish_ending(struct ending *ending, CUresult status)
+{
+    if (ending->device) {
+        gt_client_lock();
+        gt_cu_context_gone(ending->device, &ending->blocks);
+        gt_client_unlock();
+    }
     return status;
 }
 
@@ -98,9 +109,10 @@ static CUresult destroy(CUresult (*next)(CUcontext), const char *call, CUcontext
         return next(context);
     }
     const struct gt_handle handle = GT_HANDLE(GT_OBJECT_CONTEXT, context);
+    struct ending ending;
+    begin_ending(context, true, call, &ending);
     gt_cu_releasing(call, handle);
-    look_away();
-    return gt_cu_released(handle, finish_destruction(context, call, next(context)));
+    return gt_cu_released(handle, finish_ending(&ending, next(context)));
 }
 
 CUresult hook_cuCtxDestroy(CUcontext context)
@@ -140,14 +152,15 @@ CUresult hook_cuGreenCtxDestroy(CUgreenCtx green)
     if (!gt_cu_active() || gt_cu.cuCtxFromGreenCtx(&context, green) != CUDA_SUCCESS) {
         return gt_cu_next.cuGreenCtxDestroy(green);
     }
-    look_away();
-    return finish_destruction(context, "cuGreenCtxDestroy", gt_cu_next.cuGreenCtxDestroy(green));
+    struct ending ending;
+    begin_ending(context, false, "cuGreenCtxDestroy", &ending);
+    return finish_ending(&ending, gt_cu_next.cuGreenCtxDestroy(green));
 }
 
 static CUresult let_go_of_primary(CUresult (*next)(CUdevice), CUdevice device, bool resets)
 {
     const char *call = resets ? "cuDevicePrimaryCtxReset" : "cuDevicePrimaryCtxRelease";
-    const struct gt_cu_device *known = gt_cu_active() ? gt_cu_device_known(device) : NULL;
+    struct gt_cu_device *known = gt_cu_active() ? gt_cu_device_known(device) : NULL;
     if (!known) {
         return next(device);
     }
@@ -155,12 +168,16 @@ static CUresult let_go_of_primary(CUresult (*next)(CUdevice), CUdevice device, b
         GT_HANDLE(GT_OBJECT_PRIMARY_CONTEXT, resets ? NULL : primaries[device]);
     gt_cu_releasing(call, handle);
     pthread_mutex_lock(&primary_lock);
-    look_away();
+    gt_client_lock();
+    gt_turnstiles_look_away(true);
+    gt_client_unlock();
     const CUresult status = next(device);
     const bool ended = status == CUDA_SUCCESS && (resets || !gt_cu_has_primary(device));
     gt_client_lock();
     for (struct gt_cu_context *context; ended && (context = gt_cu_context_primary(known));) {
-        gt_cu_context_forget(context, call);
+        struct gt_list dying = {&dying, &dying};
+        gt_cu_context_forget(context, call, &dying);
+        gt_cu_context_gone(known, &dying);
     }
     gt_turnstiles_look_away(false);
     gt_client_unlock();

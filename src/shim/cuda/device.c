@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "wire/environment.h"
 
@@ -102,6 +103,11 @@ static void keep_to_placement(void)
         const size_t length = strcspn(entry, ",");
         const char *id = find_placed(placed, entry, length);
         if (!id) {
+            if (*entry != '-') { /* the usual way to ask for no device */
+                gt_warn(VISIBLE " names '%.*s', which is none of the job's devices (%s); positions "
+                                "count those from 0, and --gpus asks for more",
+                        (int)length, entry, placed);
+            }
             break;
         }
         gt_append(list, sizeof list, "%s%.*s", *list ? "," : "", (int)strcspn(id, ","), id);

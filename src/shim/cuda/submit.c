@@ -27,6 +27,7 @@ static void describe(const struct gt_cu_work *work, const struct gt_cu_kernel *k
     const uint64_t counts = kernel ? gt_cu_fingerprint(&kernel->parameters, work->arguments) : 0;
     command->name = kernel ? kernel->name : command->name;
     command->is_kernel = kernel || work->graph;
+    command->whole = command->is_kernel ? "CUDA kernels are not sliced" : NULL;
     command->key.family = gt_hash_mix(what ^ (uintptr_t)queue->context->device, magnitude);
     command->key.signature =
         gt_hash_mix(gt_hash_mix(command->key.family, work->size), work->shape ^ counts);

@@ -103,11 +103,19 @@ CUresult gt_cu_block_freed(struct gt_cu_block *block, struct gt_handle handle, C
     return gt_cu_released(handle, status);
 }
 
-void gt_cu_blocks_sweep(CUcontext context)
+void gt_cu_blocks_withdraw(CUcontext context, struct gt_list *dying)
 {
     GT_LIST_EACH (struct gt_cu_block, block, &blocks, link) {
         if (block->context == context) {
-            gt_cu_block_drop(block);
+            withdraw(block);
+            gt_list_append(dying, &block->link);
         }
+    }
+}
+
+void gt_cu_blocks_drop(struct gt_list *dying)
+{
+    GT_LIST_EACH (struct gt_cu_block, block, dying, link) {
+        gt_cu_block_drop(block);
     }
 }

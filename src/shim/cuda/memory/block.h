@@ -27,4 +27,7 @@ CUresult gt_cu_block_freed(struct gt_cu_block *block, struct gt_handle handle, C
 /* WITH it. */
 struct gt_cu_block *gt_cu_block_find(struct gt_handle handle);
 void gt_cu_block_drop(struct gt_cu_block *block);
-void gt_cu_blocks_sweep(CUcontext context);
+
+/* WITH it. A context's blocks give up their names as it ends, and their charges once it has. */
+void gt_cu_blocks_withdraw(CUcontext context, struct gt_list *dying);
+void gt_cu_blocks_drop(struct gt_list *dying);

@@ -148,6 +148,20 @@ bool gt_cu_attempt(struct gt_cu_request *request)
     return request->in_driver;
 }
 
+/* Without telling the ledger, so that the room is never free in between, nor counted twice. */
+static void hand_over(struct gt_cu_request *request, struct gt_cu_charge *charge)
+{
+    pin(&request->allocation);
+    if (charge->allocation.lane) {
+        charge->allocation.bytes += request->allocation.bytes;
+    } else {
+        charge->allocation = request->allocation;
+    }
+    charge->pageable = request->pageable;
+    enlist(charge, request->device, request->pageable ? request->bytes : charge->allocation.bytes);
+    request->allocation = (struct gt_allocation){0};
+}
+
 CUresult gt_cu_request_end(struct gt_cu_request *request, struct gt_cu_charge *charge,
                            gt_bytes bytes)
 {
@@ -158,13 +172,8 @@ CUresult gt_cu_request_end(struct gt_cu_request *request, struct gt_cu_charge *c
     gt_client_lock();
     in_driver -= request->in_driver;
     const bool kept = charge && request->status == CUDA_SUCCESS;
-    if (kept && !charge->device && bytes > 0 && !request->allocation.away) {
-        /* Handed over as it is, so that the room is never free in between. */
-        enlist(charge, device, request->pageable ? bytes : request->allocation.bytes);
-        charge->allocation = request->allocation;
-        charge->pageable = request->pageable;
-        request->allocation = (struct gt_allocation){0};
-        pin(&charge->allocation);
+    if (kept && bytes > 0 && !request->allocation.away && !charge->allocation.away) {
+        hand_over(request, charge);
     }
     gt_ledger_release(&request->allocation);
     if (kept) {
