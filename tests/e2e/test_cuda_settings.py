@@ -74,4 +74,4 @@ def test_a_search_for_the_largest_size_waits_only_once(gputurn):
             searcher.receive()
     searcher.receive()
     kinds = [event["kind"] for event in gputurn.json("log", "searcher")["events"]]
-    assert kinds.count("refused") >= 1 and kinds.count("memory") + kinds.count("gave-up") == 1, kinds
+    assert kinds == ["started", "waited-memory", "refused", "refused"]
