@@ -128,6 +128,18 @@ void gt_seat_attach(struct process *process, struct gt_attach *attach)
     gt_job_store(job);
 }
 
+/* A rank that has its device to itself reports nothing, so its page is read when another does. */
+static void note_coupling(struct job *job)
+{
+    GT_LIST_EACH (struct process, process, &job->processes, job_link) {
+        if (!job->core.coupled && process->page && atomic_load(&process->page->coupled)) {
+            job->core.coupled = true;
+            gt_event_note(job, "coupled",
+                          "its ranks wait for each other on the device, so no higher job holds it");
+        }
+    }
+}
+
 void gt_seat_demand(struct seat *seat, const struct gt_demand *demand)
 {
     /* A report that ends a wait no longer knows what waited. */
@@ -137,11 +149,7 @@ void gt_seat_demand(struct seat *seat, const struct gt_demand *demand)
     if (demand->running.thread != 0) {
         seat->running = gt_label_checked(&demand->running);
     }
-    if (atomic_load(&seat->process->page->coupled) && !seat->core.job->coupled) {
-        seat->core.job->coupled = true;
-        gt_event_note(seat->process->job, "coupled",
-                      "its ranks wait for each other on the device, so no higher job holds it");
-    }
+    note_coupling(seat->process->job);
     seat->core.priority = GT_MIN(demand->priority, most_priority(seat->process->job));
     seat->core.ceiling = GT_MIN(demand->ceiling, most_priority(seat->process->job));
     gt_policy_demand(policy_of(seat), &seat->core, demand->flags, gt_now());
