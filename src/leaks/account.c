@@ -225,7 +225,7 @@ static void add_holder(const struct account *account, const json_t *holder)
     }
 }
 
-/* A context's size is not known. Every program has one, so only several from one site are shown. */
+/* A context's size is not known. Every process has one, so only more from one site are shown. */
 static void add_holders(const struct account *account, const json_t *holders)
 {
     size_t shown = 0;
@@ -234,7 +234,8 @@ static void add_holders(const struct account *account, const json_t *holders)
     for (size_t i = 0; i < json_array_size(holders); i++) {
         const json_t *holder = json_array_get(holders, i);
         const gt_bytes weight = gt_entry_weight(holder);
-        if (weight == 0 && gt_json_count(holder, "count") < 2) {
+        if (weight == 0 &&
+            gt_json_count(holder, "count") <= json_array_size(json_object_get(holder, "pids"))) {
             continue;
         }
         if (shown == 0) {

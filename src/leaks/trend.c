@@ -97,17 +97,13 @@ static bool has_stopped(const struct floor *floor, size_t from)
     return floor->times[floor->last] - rose_at > GT_MAX(SHORTEST_LULL, 2 * longest);
 }
 
-/* A short window can lie on one tooth of a saw, or on the tail of a curve that flattens. */
-static bool holds_in_context(const struct floor *floor, const struct gt_series *series, size_t from,
-                             gt_nanos window)
+/* The floor of mere noise rises too, but never above the noise. */
+static bool is_above(uint64_t value, const struct gt_series *series, size_t from, size_t to)
 {
-    for (size_t i = point_before(floor, QUARTERS * window); i < from; i++) {
-        if (series->high[i] >= floor->values[floor->last]) {
-            return false;
-        }
+    while (from < to && series->high[from] < value) {
+        from++;
     }
-    return rate(floor, from, floor->last) >=
-           STEADY * rate(floor, point_before(floor, 2 * window), from);
+    return from == to;
 }
 
 static struct gt_growth judge(const struct floor *floor, const struct gt_series *series,
@@ -124,11 +120,16 @@ static struct gt_growth judge(const struct floor *floor, const struct gt_series 
     /* The newest values include what is about to be given back, so they set no rate. */
     const double steady_rate = rate(floor, marks[0], marks[3]);
     const gt_nanos now = floor->times[floor->last];
-    const bool is_short = 2 * window < now - floor->times[0];
-    if (floor->values[marks[3]] - floor->values[marks[0]] < least ||
+    const uint64_t kept = floor->values[marks[3]];
+    if (kept - floor->values[marks[0]] < least || !is_above(kept, series, marks[0], marks[1]) ||
         rate(floor, marks[2], marks[4]) < STEADY * rate(floor, marks[0], marks[2]) ||
-        rate(floor, marks[3], marks[4]) < steady_rate / 3 || has_stopped(floor, marks[0]) ||
-        (is_short && !holds_in_context(floor, series, marks[0], window))) {
+        rate(floor, marks[3], marks[4]) < steady_rate / 3 || has_stopped(floor, marks[0])) {
+        return none;
+    }
+    /* A short window can lie on one tooth of a saw, or on the tail of a curve that flattens. */
+    if (2 * window < now - floor->times[0] &&
+        (!is_above(kept, series, point_before(floor, QUARTERS * window), marks[0]) ||
+         steady_rate < STEADY * rate(floor, point_before(floor, 2 * window), marks[0]))) {
         return none;
     }
     return (struct gt_growth){steady_rate, now - floor->times[marks[0]]};

@@ -153,7 +153,9 @@ static void tricky_but_clean(void)
 static void killed(void)
 {
     lose_buffer();
-    raise((int)must_parse(operands[0]));
+    const int number = (int)must_parse(operands[0]);
+    signal(number, SIG_DFL); /* a driver's compiler may have a handler */
+    raise(number);
 }
 
 static void waits(void)

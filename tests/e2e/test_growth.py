@@ -1,0 +1,124 @@
+"""`gputurn leaks JOB`, while the job runs. tests/unit/test_trend.c has the finer judgements."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from harness import GPUTURN, Instance, wait_until
+from leaky import LEAKY, card, functions, logged, only
+from opencl import MIB, null_driver
+from users import ALICE, BOB, SharedMachine
+
+DRIP = 50 * 65536  # bytes a second
+
+
+@pytest.fixture(autouse=True)
+def losing_on_purpose(gputurn):
+    gputurn.env["ASAN_OPTIONS"] = gputurn.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
+
+
+def report_once(gputurn, job, condition):
+    gputurn.await_job(job)
+
+    def met():
+        report = gputurn.json("leaks", job)
+        return report["processes"] and condition(report) and report
+
+    return wait_until(met, f"the report on {job}")
+
+
+def test_a_drip_grows_and_a_pool_and_a_cache_do_not(gputurn):
+    card(gputurn, 400 * MIB)
+    gputurn.start("--name", "drips", LEAKY, "grows", "device")
+    gputurn.start("--name", "steady", LEAKY, "grows", "nothing")
+    report = report_once(gputurn, "drips", lambda report: report["sites"][0]["growing"])
+    drip, (device,) = report["sites"][0], report["devices"]
+    assert "drip" in functions(drip) and DRIP / 2 < drip["bytes_per_second"] < DRIP * 2
+    assert [site["growing"] for site in report["sites"][1:]] == [False] * 3
+    assert only(report["sites"], "make_pool")["bytes"] == 16 * MIB
+    left = device["memory_free"] / device["bytes_per_second"]
+    assert drip["time_until_full"] == device["time_until_full"] == pytest.approx(left, rel=0.01)
+    assert device["memory_free"] < 400 * MIB - device["held"] - 16 * MIB
+
+    text = gputurn("leaks", "drips", "--limit", "2").stdout
+    assert "And 2 more sites" in text and "by drip (leaky_growth.c:" in text
+
+    steady = report_once(gputurn, "steady", lambda each: each["processes"][0]["watched_for"] > 4)
+    assert only(steady["sites"], "use_cache")["count"] in (19, 20)
+    assert not any(each["growing"] for each in steady["sites"] + steady["devices"])
+    assert steady["devices"][0]["time_until_full"] is None
+
+
+def test_the_log_hears_of_growth_that_will_soon_reach_the_cap(gputurn):
+    gputurn.start("--name", "drips", "--gpu-mem", "200M", LEAKY, "grows", "device", env=null_driver())
+    (event,) = wait_until(lambda: logged(gputurn, "growth"), "the alarm")
+    assert "MiB/s" in event["detail"] and "gputurn leaks" in event["detail"]
+    report = report_once(gputurn, "drips", lambda report: report["devices"][0]["growing"])
+    (device,) = report["devices"]
+    left = (200 * MIB - device["held"]) / device["bytes_per_second"]
+    assert device["time_until_full"] == pytest.approx(left, rel=0.01)
+    wait_until(lambda: "; full in" in gputurn("leaks", "drips").stdout, "the text")
+
+
+def test_host_memory_threads_and_descriptors_are_followed(gputurn):
+    gputurn.start("--name", "host", LEAKY, "grows", "host", env=null_driver())
+    uses = ("host_memory", "threads", "descriptors")
+    report = report_once(
+        gputurn, "host", lambda report: all(report["processes"][0][use]["growing"] for use in uses)
+    )
+    (process,) = report["processes"]
+    assert report["growing"] and not report["devices"][0]["growing"]
+    assert all(6 < process[use]["per_second"] < 25 for use in uses[1:])
+
+
+def waiting(instance, *prefix):
+    job = instance.spawn(*prefix, GPUTURN, "run", "--name", "waits", "--leaks", LEAKY, "waits")
+    assert job.stdout.readline() == "ready\n"
+    return job
+
+
+def test_a_job_sees_only_its_own_sites(gputurn):
+    card(gputurn)
+    with Instance() as other:
+        card(other)
+        waiting(other)
+        gputurn.start("--name", "idle", "cat")
+        assert gputurn.await_job("idle")["id"] == other.job("waits")["id"]
+        assert "none of its running processes has used a GPU" in gputurn("leaks", "idle").stdout
+        sites = report_once(other, "waits", lambda report: True)["sites"]
+        assert sorted(site["kind"] for site in sites) == ["buffer", "context", "queue"]
+
+
+def test_a_job_in_other_namespaces_is_seen_from_outside(gputurn):
+    container = ("unshare", "--pid", "--net", "--fork", "--mount-proc")
+    if subprocess.run([*container, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this user cannot make namespaces")
+    card(gputurn)
+    gputurn("status")
+    job = waiting(gputurn, *container)
+    report = report_once(gputurn, "waits", lambda report: True)
+    assert functions(report["sites"][0])[0] == "lose_buffer"
+    assert "at lose_buffer" in job.communicate()[1]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be several users")
+def test_stacks_are_for_the_owner_and_root(gputurn):
+    machine = SharedMachine(gputurn)
+    machine.start_daemon()
+    machine.start(ALICE, "hers", shutil.copy(LEAKY, gputurn.dir), "grows", "nothing")
+    job = machine.await_job("hers")["id"]
+    for user in (ALICE, 0):
+        wait_until(lambda: "make_pool" in machine(user, "leaks", job, status=None).stdout, "a site")
+    assert str(ALICE) in machine.refusal(BOB, "leaks", job)
+
+
+def test_errors(gputurn):
+    assert "gputurn leaks JOB" in gputurn("leaks", status=2).stderr
+    assert "nobody" in gputurn("leaks", "nobody", status=1).stderr
+    card(gputurn)
+    waiting(gputurn)
+    os.kill(gputurn.await_job("waits", gpu_memory=MIB)["supervisor_pid"], signal.SIGKILL)
+    wait_until(lambda: "out of reach" in gputurn("leaks", "waits", status=None).stderr, "an error")
