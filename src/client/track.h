@@ -73,8 +73,16 @@ void gt_track_placed(struct gt_handle handle, const struct gt_lane *lane, bool h
 /* The clock of last uses. It ticks every few milliseconds, and is quick to read. */
 gt_nanos gt_track_time(void);
 
-/* Three ways in which a handle that looks stale can be sound. The driver has just given it out. */
+/* A handle that looks stale can be sound, in several ways. First: the driver has just given it out.
+ */
 void gt_track_vouch(struct gt_handle handle);
+
+/*
+ * Addresses come from too many calls to follow, so before a freed one is reported, the driver is
+ * asked whether it is in use again. A shim that sets this uses and frees addresses without a lock.
+ */
+typedef bool (*gt_address_witness)(uint64_t address);
+void gt_track_set_witness(gt_address_witness is_in_use);
 
 /* A callback will be given it, perhaps after its release. */
 void gt_track_called_back(struct gt_handle handle);

@@ -128,7 +128,7 @@ static void add_evidence(const struct account *account)
     if (account->culprit == CULPRIT_HOST || !*room->id) {
         return;
     }
-    gt_lines_add(account->lines, "  This job has %s there, and %s of %s %s free%s.",
+    gt_lines_add(account->lines, "  This job has allocated %s there, and %s of %s %s free%s.",
                  gt_size_text(room->held).text, gt_size_text(room->free).text,
                  gt_size_text(room->total).text, by_driver ? "seems" : "is",
                  account->request->status ? ""
@@ -168,7 +168,15 @@ static void add_other(json_t *holders, json_int_t job, gt_bytes bytes, const cha
     }
 }
 
-static void add_other_jobs(const struct account *account, json_t *holders)
+static void add_own_rest(const struct account *account, const json_t *share, json_t *holders)
+{
+    const gt_bytes memory = gt_json_count(share, "memory");
+    add_other(holders, (json_int_t)account->request->job,
+              memory - GT_MIN(account->room.held, memory),
+              "held by this job at no call site: contexts, pools, graphs, and frees under way");
+}
+
+static void add_jobs(const struct account *account, json_t *holders)
 {
     const json_t *status = account->request->status;
     const json_t *device = gt_status_item(status, "devices", gt_json_text(account->room.id));
@@ -191,12 +199,15 @@ static void add_other_jobs(const struct account *account, json_t *holders)
         }
         describe_last_work(job, account->room.id, text, sizeof text);
         const bool counts =
-            account->culprit != CULPRIT_QUOTA || gt_json_count(job, "user") == getuid();
-        if (counts && (uint64_t)id != account->request->job) {
+            account->culprit != CULPRIT_CAP &&
+            (account->culprit != CULPRIT_QUOTA || gt_json_count(job, "user") == getuid());
+        if ((uint64_t)id == account->request->job) {
+            add_own_rest(account, share, holders);
+        } else if (counts) {
             add_other(holders, id, gt_json_count(share, "memory") + reserved, text);
         }
     }
-    if (account->culprit != CULPRIT_QUOTA) {
+    if (account->culprit != CULPRIT_QUOTA && account->culprit != CULPRIT_CAP) {
         add_other(holders, 0, gt_json_count(device, "memory_outside"),
                   "held outside gputurn, or by the driver");
     }
@@ -298,8 +309,8 @@ json_t *gt_account_write(const struct gt_account_request *request)
         gt_entries_of_objects(&view, &censuses->items[i], holders);
     }
     gt_stacks_name(&view.stacks, request->deadline);
-    if (on_device && account.culprit != CULPRIT_CAP) {
-        add_other_jobs(&account, holders);
+    if (on_device) {
+        add_jobs(&account, holders);
     }
     gt_entries_tidy(holders, view.viewpoint);
 

@@ -46,7 +46,7 @@ struct gt_phrase gt_entry_ages(const json_t *entry)
     }
     gt_append(phrase.text, sizeof phrase.text, "%s ago", gt_duration_text(oldest).text);
     if (gt_json_has(entry, "last_used")) {
-        gt_append(phrase.text, sizeof phrase.text, ", last used %s ago",
+        gt_append(phrase.text, sizeof phrase.text, ", last use seen %s ago",
                   gt_duration_text(gt_json_duration(entry, "last_used")).text);
     } else if (gt_json_count(entry, "bytes") > 0) {
         gt_append(phrase.text, sizeof phrase.text, ", no use seen");

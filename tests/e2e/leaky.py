@@ -11,8 +11,14 @@ LEAKY = PROGRAMS / "leaky"
 FORMATS = PROGRAMS / "formats"
 SOURCES = ROOT / "tests" / "programs" / "leaky"
 
+WITHOUT_CORES = ("sh", "-c", 'ulimit -c 0; exec "$@"', "sh")
 LEAKED = 23
 OUT_OF_RESOURCES, OUT_OF_HOST_MEMORY = -5, -6
+
+
+def allow_losses(instance):
+    """These programs lose the driver's objects on purpose, which LeakSanitizer would report."""
+    instance.env["ASAN_OPTIONS"] = instance.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
 
 
 def card(instance, total=64 * MIB, late=False, refusal=None):

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import GPUTURN, Instance, wait_until
-from leaky import LEAKY, card, functions, logged, only
+from leaky import LEAKY, allow_losses, card, functions, logged, only
 from opencl import MIB, null_driver
 from users import ALICE, BOB, SharedMachine
 
@@ -17,7 +17,7 @@ DRIP = 50 * 65536  # bytes a second
 
 @pytest.fixture(autouse=True)
 def losing_on_purpose(gputurn):
-    gputurn.env["ASAN_OPTIONS"] = gputurn.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
+    allow_losses(gputurn)
 
 
 def report_once(gputurn, job, condition):

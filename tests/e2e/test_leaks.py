@@ -8,17 +8,15 @@ import subprocess
 import pytest
 
 from harness import GPUTURN, PATIENCE, wait_until
-from leaky import FORMATS, LEAKED, LEAKY, PROGRAMS, SOURCES, card, check, functions, logged, only
+from leaky import FORMATS, LEAKED, LEAKY, PROGRAMS, SOURCES, WITHOUT_CORES, allow_losses, card, check, functions, logged, only
 from opencl import LEGAL, MIB, SANITIZED, Puppet, null_driver, pocl
 
-WITHOUT_CORES = ("sh", "-c", 'ulimit -c 0; exec "$@"', "sh")
 
 
 @pytest.fixture(autouse=True)
 def on_pocl(gputurn):
     gputurn.env.update(pocl())
-    # These programs lose the driver's objects on purpose.
-    gputurn.env["ASAN_OPTIONS"] = gputurn.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
+    allow_losses(gputurn)
 
 
 def line_with(text):

@@ -7,16 +7,15 @@ import signal
 import pytest
 
 from harness import PATIENCE
-from leaky import FORMATS, LEAKY, OUT_OF_HOST_MEMORY, OUT_OF_RESOURCES, card, check, functions, holders
+from leaky import FORMATS, LEAKY, OUT_OF_HOST_MEMORY, OUT_OF_RESOURCES, WITHOUT_CORES, allow_losses, card, check, functions, holders
 from opencl import MIB, SANITIZED, Puppet
 
 CULPRITS = ["set_up_wallet", "test_archive", "test_volume"]
-WITHOUT_CORES = ("sh", "-c", 'ulimit -c 0; exec "$@"', "sh")
 
 
 @pytest.fixture(autouse=True)
 def losing_on_purpose(gputurn):
-    gputurn.env["ASAN_OPTIONS"] = gputurn.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
+    allow_losses(gputurn)
 
 
 def aborted(gputurn, *arguments, options=()):
@@ -40,7 +39,7 @@ def test_three_formats_are_blamed_and_not_the_one_that_failed(gputurn, late):
     assert "out of device memory" in errors and "asked for 22.4 MiB" in errors
     blamed = holders(errors)
     assert [re.search(r"at (\w+) \(formats.c:\d+\)", each)[1] for each in blamed] == CULPRITS
-    assert all(re.search(r"made .* ago, last used .* ago", each) for each in blamed)
+    assert all(re.search(r"made .* ago, last use seen .* ago", each) for each in blamed)
     assert "test_innocent" not in "".join(blamed)
     assert errors.splitlines()[-1].startswith("format 188")
 

@@ -149,13 +149,10 @@ static size_t record_module(struct gt_records *records, const struct dl_phdr_inf
     return records->head.module_count++;
 }
 
-static enum gt_module_role role_of(const struct dl_phdr_info *module)
+static bool is_go_between(const struct dl_phdr_info *module)
 {
-    if (*module->dlpi_name && segment_with(module, (uintptr_t)loaded_as)) {
-        return GT_MODULE_SHIM;
-    }
-    return gt_starts_with(gt_basename(module->dlpi_name), "libOpenCL") ? GT_MODULE_LOADER
-                                                                       : GT_MODULE_PROGRAM;
+    const char *name = gt_basename(module->dlpi_name);
+    return gt_starts_with(name, "libgputurn-") || gt_starts_with(name, "libOpenCL");
 }
 
 struct gt_code gt_modules_describe(struct gt_records *records, uintptr_t return_address)
@@ -169,9 +166,8 @@ struct gt_code gt_modules_describe(struct gt_records *records, uintptr_t return_
     }
     const struct gt_cfi_tables tables = tables_of(&search.module);
     code.rule = gt_cfi_rule(&tables, search.address);
-    code.role = role_of(&search.module);
-    const size_t index =
-        code.role == GT_MODULE_SHIM ? 0 : record_module(records, &search.module, search.address);
+    code.hidden = is_go_between(&search.module);
+    const size_t index = code.hidden ? 0 : record_module(records, &search.module, search.address);
     if (index > 0) {
         code.place = GT_PLACE(index, return_address - search.module.dlpi_addr);
     }

@@ -6,17 +6,11 @@
 #include "client/track/cfi.h"
 #include "wire/records.h"
 
-enum gt_module_role {
-    GT_MODULE_PROGRAM,
-    GT_MODULE_LOADER, /* an OpenCL loader, which only passes calls on */
-    GT_MODULE_SHIM,
-};
-
 /* What there is to know about a return address. */
 struct gt_code {
     gt_place place;
     struct gt_frame_rule rule;
-    enum gt_module_role role;
+    bool hidden; /* it is gputurn's or an OpenCL loader's, and only passes calls on */
 };
 
 /* Adds its module to the records, if that is new. */

@@ -141,7 +141,7 @@ GT_OUT_OF_LINE static void take_stack(struct gt_records *records, struct gt_site
             return;
         }
         const struct gt_code *code = code_at(records, pc);
-        if (code->role == GT_MODULE_PROGRAM) {
+        if (!code->hidden) {
             site->frames[site->depth++] = code->place;
         }
         if (!step_out(&code->rule, stack, &frame)) {

@@ -1,6 +1,7 @@
 /* What the program's calls mean for its objects. */
 #include "client/track.h"
 
+#include <errno.h>
 #include <stdatomic.h>
 
 #include "client/track/objects.h"
@@ -10,6 +11,8 @@
 
 /* One bit for each kind of which the program may have objects that no shim saw being made. */
 static _Atomic uint32_t doubted_kinds;
+
+static _Atomic gt_address_witness witness;
 
 static _Thread_local struct gt_handle last_released;
 
@@ -40,6 +43,28 @@ static struct gt_object_record *lock_object(struct gt_handle handle, struct gt_r
         gt_store_unlock();
     }
     return object;
+}
+
+void gt_track_set_witness(gt_address_witness is_in_use)
+{
+    witness = is_in_use;
+}
+
+/* The same, for a call that would be a misuse of a dead object. */
+static struct gt_object_record *lock_suspect(struct gt_handle handle, struct gt_records **records)
+{
+    struct gt_object_record *object = lock_object(handle, records);
+    if (!object || object->state == GT_STATE_ALIVE || object->handle != handle.value ||
+        !gt_object_is_address(object->kind) || !gt_store_wants_everything || !witness) {
+        return object;
+    }
+    gt_store_unlock();
+    const int saved_errno = errno;
+    if (witness(handle.value)) {
+        gt_track_vouch(handle);
+    }
+    errno = saved_errno;
+    return lock_object(handle, records);
 }
 
 void gt_track_made(const struct gt_made *made)
@@ -134,7 +159,7 @@ bool gt_track_retained(struct gt_handle handle, const char *call)
 void gt_track_released(struct gt_handle handle, const char *call)
 {
     struct gt_records *records = NULL;
-    struct gt_object_record *object = lock_object(handle, &records);
+    struct gt_object_record *object = lock_suspect(handle, &records);
     last_released.value = 0;
     if (!object) {
         return;
@@ -179,7 +204,8 @@ static bool is_surely_stale(const struct gt_object_record *object, struct gt_han
 void gt_track_used(struct gt_handle handle, const char *call)
 {
     struct gt_records *records = NULL;
-    struct gt_object_record *object = lock_object(handle, &records);
+    struct gt_object_record *object =
+        call ? lock_suspect(handle, &records) : lock_object(handle, &records);
     if (!object) {
         return;
     }

@@ -20,3 +20,12 @@ foreach name, link_args : {'plugin': [], 'stripped_plugin': ['-s']}
     dependencies: opencl_loader,
   )
 endforeach
+
+executable(
+  'leaky-cuda',
+  files('../cuda/route.c', 'leaky_cuda.c'),
+  c_args: shipped,
+  include_directories: [include_directories('../cuda'), cuda_declarations],
+  link_with: cuda_common,
+  dependencies: [opencl_loader, threads, dl],
+)
