@@ -31,6 +31,7 @@
     X(cuKernelGetParamInfo, (CUkernel kernel, size_t index, size_t *offset, size_t *size)) \
     X(cuDeviceGetMemPool, (CUmemoryPool *pool, CUdevice device)) \
     X(cuDeviceGetDefaultMemPool, (CUmemoryPool *pool, CUdevice device)) \
+    X(cuMemGetAddressRange_v2, (CUdeviceptr *start, size_t *bytes, CUdeviceptr address)) \
     X(cuMemPoolGetAttribute, (CUmemoryPool pool, CUmemPool_attribute attribute, void *value)) \
     X(cuMemPoolTrimTo, (CUmemoryPool pool, size_t kept)) \
     X(cuDeviceGetGraphMemAttribute, \

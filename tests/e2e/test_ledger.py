@@ -72,7 +72,7 @@ def test_a_cap_is_the_size_of_the_device(gputurn, setting):
             assert refusal(puppet, f"{kind} b 5") == NO_ROOM
     puppet("alloc b 4")
     assert puppet("verify a") == 0
-    (line,) = puppet.end().splitlines()
+    (line,) = [line for line in puppet.end().splitlines() if "refused" in line]
     assert all(part in line for part in ("refused 5 MiB", "holds 6 MiB", "--gpu-mem is 10 MiB"))
     assert card.usage().refusals == 0
 

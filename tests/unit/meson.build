@@ -11,6 +11,8 @@ unit_tests = {
   'slicing': [declare_dependency(sources: slice_analysis, dependencies: os)],
   'stall': [inspect],
   'top': [top_view],
+  'records': [client, leaks],
+  'trend': [leaks],
   'units': [base],
 }
 

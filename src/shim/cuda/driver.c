@@ -158,8 +158,16 @@ static void after_fork_in_child(void)
     standing = in_use ? PASSIVE : UNTRIED;
 }
 
+static bool is_in_use(uint64_t address)
+{
+    CUdeviceptr start = 0;
+    size_t bytes = 0;
+    return gt_cu.cuMemGetAddressRange_v2(&start, &bytes, address) == CUDA_SUCCESS;
+}
+
 static void prepare(void)
 {
+    gt_track_set_witness(is_in_use);
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 

@@ -32,6 +32,7 @@ bool gt_cu_graph_may_take(const char *call, struct gt_cu_device *device, gt_byte
 {
     struct store *store = &stores[device->handle];
     const bool fits = device->cap == 0 || bytes <= device->cap;
+    gt_track_doubt(GT_OBJECT_DEVICE_MEMORY); /* its address is in use only once the graph runs */
     gt_client_lock();
     if (fits) {
         store->needed = GT_MAX(store->needed, gt_cu_footprint(bytes));

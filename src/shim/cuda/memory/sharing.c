@@ -31,6 +31,7 @@ CUresult hook_cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handl
                                              CUmemAllocationHandleType type)
 {
     gt_cu_forbid_checkpoints();
+    gt_track_doubt(GT_OBJECT_PHYSICAL_MEMORY);
     return gt_cu_next.cuMemImportFromShareableHandle(handle, shared, type);
 }
 
