@@ -102,7 +102,7 @@ def test_it_makes_no_system_call_of_its_own_in_a_program_without_cuda(gputurn):
 
     def calls(*preload):
         trace = gputurn.native("strace", *preload, looker, "overflow").stderr
-        after_loading = trace[trace.index("set_robust_list") :]
+        after_loading = trace.split("set_robust_list", 1)[1]
         return [call for call in re.findall(r"^(\w+)\(", after_loading, re.M) if call != "mprotect"]
 
     assert calls("-E", f"LD_PRELOAD={PRELOAD}") == calls()

@@ -15,4 +15,4 @@ struct gt_cu_loader {
 };
 
 /* What to call instead of the driver's function of that name, or NULL. */
-gt_cu_function gputurn_cuda_hook(const char *symbol, const struct gt_cu_loader *loader);
+gt_cu_function gputurn_cuda_hook(const char *symbol, const struct gt_cu_loader *given);

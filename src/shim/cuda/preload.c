@@ -128,10 +128,11 @@ static bool is_wrapped(const char *name)
         return false;
     }
     const char *symbol = symbols;
-    while (*symbol && strcmp(symbol, name) != 0) {
+    const char *const end = symbols + sizeof symbols;
+    while (symbol < end && strcmp(symbol, name) != 0) {
         symbol += strlen(symbol) + 1;
     }
-    return *symbol;
+    return symbol < end;
 }
 
 /* Programs probe for names, so one that only this library has must not be found. */

@@ -6,6 +6,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#ifndef TAG
+#define TAG 0
+#endif
+
 int cuInit(unsigned flags);
 
 pid_t getppid(void)

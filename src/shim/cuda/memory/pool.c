@@ -151,7 +151,7 @@ static struct gt_cu_request request_from(struct gt_cu_pool *pool, const char *ca
 static CUresult end_request(struct gt_cu_request *request, struct gt_cu_pool *pool,
                             const CUdeviceptr *address)
 {
-    if (!request->device) {
+    if (!pool || !request->device) {
         return gt_cu_request_end(request, NULL, 0);
     }
     const bool made = request->status == CUDA_SUCCESS;
