@@ -113,7 +113,8 @@ bool gt_pids_send_signals(const json_t *reply, struct gt_error *error)
                                            .start_ticks = gt_json_count(each, "start")};
         const int number = (int)gt_json_count(each, "signal");
         errno = 0;
-        if (!gt_process_signal(&process, number) && errno == EPERM && number != SIGCONT) {
+        if ((number == SIGCONT || number == SIGTERM || number == SIGKILL) &&
+            !gt_process_signal(&process, number) && errno == EPERM && number != SIGCONT) {
             ok = gt_fail(error,
                          "that job has lost its supervisor, so only its user or root can "
                          "end process %d; ask one of them",

@@ -1,5 +1,7 @@
 #include "control/request.h"
 
+#include <string.h>
+
 #include "control/pids.h"
 #include "os/clock.h"
 #include "wire/frames.h"
@@ -63,6 +65,9 @@ enum gt_contact gt_daemon_request(json_t *request, enum gt_launch launch, json_t
     }
     if (reception != GT_RECEIVED) {
         return reception == GT_NOTHING_YET ? GT_CONTACT_STALLED : GT_CONTACT_FAILED;
+    }
+    if (strcmp(gt_json_string(owned, "op", ""), "cancel") != 0) {
+        json_object_del(*reply, "signals");
     }
     const bool ok =
         gt_json_has(*reply, "error")

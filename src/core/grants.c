@@ -56,15 +56,14 @@ static gt_bytes choose_slack(const struct gt_round *round, const struct gt_seat 
 {
     const struct gt_device *device = &round->policy->devices[seat->device];
     const struct gt_job *job = seat->job;
-    if (seat->gate & GT_GATE_NO_SLACK) {
+    if ((seat->gate & GT_GATE_NO_SLACK) || (job->quota && job->quota->gpu_memory > 0)) {
         return 0;
     }
     if (job->reserved & GT_DEVICE_BIT(seat->device)) {
         return GT_MIN(SLACK, unused_reservation(seat));
     }
     const bool plenty = round->stock.free.memory[seat->device] > (int64_t)(device->capacity / 2);
-    const bool limited = job->needs.cap > 0 || (job->quota && job->quota->gpu_memory > 0);
-    return plenty && !limited ? GT_MIN(SLACK, device->capacity / 64) : 0;
+    return plenty && job->needs.cap == 0 ? GT_MIN(SLACK, device->capacity / 64) : 0;
 }
 
 static void grow(struct gt_round *round, struct gt_seat *seat, gt_bytes bytes)
@@ -76,6 +75,7 @@ static void grow(struct gt_round *round, struct gt_seat *seat, gt_bytes bytes)
     round->stock.free.memory[seat->device] -= (int64_t)growth;
     if (seat->job->quota) {
         seat->job->quota->taken += growth;
+        seat->job->quota->held += bytes;
     }
 }
 
@@ -215,7 +215,8 @@ void gt_grant_decide(struct gt_round *round, struct gt_request *request)
         return;
     }
     /* What was evicted may always come back. */
-    if (request->bytes > 0 && !gt_quota_has_room(seat->job, (gt_bytes)gt_grant_cost(request))) {
+    if (request->bytes > 0 &&
+        !gt_quota_has_room(seat->job, (gt_bytes)gt_grant_cost(request), request->bytes)) {
         wait_for_quota(round, request);
         return;
     }

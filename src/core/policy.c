@@ -102,6 +102,7 @@ void gt_policy_add_seat(struct gt_policy *policy, struct gt_seat *seat, struct g
 
 void gt_policy_silence_seat(struct gt_policy *policy, struct gt_seat *seat, gt_nanos now)
 {
+    gt_shares_count(seat, now);
     gt_turns_release(policy, seat, now);
     GT_LIST_EACH (struct gt_seat, other, &policy->devices[seat->device].seats, device_link) {
         if (other->holder == seat) {

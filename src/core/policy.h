@@ -59,7 +59,8 @@ struct gt_quota {
     gt_bytes gpu_memory;
     unsigned running;
     struct gt_job *oldest; /* of those running */
-    gt_bytes taken;
+    gt_bytes taken;        /* held, or reserved */
+    gt_bytes held;
     struct gt_job *largest;
 };
 

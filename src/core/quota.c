@@ -23,17 +23,21 @@ void gt_quota_count(struct gt_job *job)
     if (quota && quota->gpu_memory > 0) {
         const gt_bytes footprint = whole_footprint(job);
         quota->taken += footprint;
+        GT_LIST_EACH (struct gt_seat, seat, &job->seats, job_link) {
+            quota->held += seat->held;
+        }
         if (footprint > (quota->largest ? whole_footprint(quota->largest) : 0)) {
             quota->largest = job;
         }
     }
 }
 
-bool gt_quota_has_room(const struct gt_job *job, gt_bytes bytes)
+bool gt_quota_has_room(const struct gt_job *job, gt_bytes to_take, gt_bytes to_hold)
 {
     const struct gt_quota *quota = job->quota;
-    return !quota || quota->gpu_memory == 0 || bytes == 0 ||
-           quota->taken + bytes <= quota->gpu_memory;
+    return !quota || quota->gpu_memory == 0 ||
+           ((to_take == 0 || quota->taken + to_take <= quota->gpu_memory) &&
+            (to_hold == 0 || quota->held + to_hold <= quota->gpu_memory));
 }
 
 /* A job inside another would wait for its own parent, so only its allocations are limited. */
@@ -47,7 +51,7 @@ enum gt_obstacle gt_quota_obstacle(const struct gt_job *job)
         return GT_OBSTACLE_USER_JOBS;
     }
     const gt_bytes wanted = GT_MIN(job->needs.gpu_memory * job->needs.gpus, quota->gpu_memory);
-    return gt_quota_has_room(job, wanted) ? GT_OBSTACLE_NONE : GT_OBSTACLE_USER_MEMORY;
+    return gt_quota_has_room(job, wanted, 0) ? GT_OBSTACLE_NONE : GT_OBSTACLE_USER_MEMORY;
 }
 
 struct gt_job *gt_quota_debtor(const struct gt_policy *policy, const struct gt_job *job)

@@ -107,6 +107,9 @@ void gt_turns_release(struct gt_policy *policy, struct gt_seat *seat, gt_nanos n
 void gt_shares_settle(struct gt_round *round, gt_device_index index);
 void gt_shares_project(struct gt_round *round, gt_device_index index);
 
+/* Closes the books on the time so far, as when a seat leaves. */
+void gt_shares_count(const struct gt_seat *seat, gt_nanos now);
+
 /* tasks.c */
 void gt_tasks_link(struct gt_job *task);
 
@@ -125,7 +128,7 @@ void gt_tasks_refund(const struct gt_job *worker, gt_device_index device, gt_byt
 /* quota.c */
 void gt_quota_count(struct gt_job *job);
 enum gt_obstacle gt_quota_obstacle(const struct gt_job *job);
-bool gt_quota_has_room(const struct gt_job *job, gt_bytes bytes);
+bool gt_quota_has_room(const struct gt_job *job, gt_bytes to_take, gt_bytes to_hold);
 
 /* A job of the same user that will give memory back without needing this one to go on, or NULL. */
 struct gt_job *gt_quota_debtor(const struct gt_policy *policy, const struct gt_job *job);

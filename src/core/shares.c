@@ -32,6 +32,20 @@ static void bring_up_to_date(struct gt_credit *credit, unsigned share, gt_nanos 
         .balance = GT_MIN(GT_MAX(credit->balance + change, least), 2 * TURN), .at = now};
 }
 
+void gt_shares_count(const struct gt_seat *seat, gt_nanos now)
+{
+    struct gt_class *class_ = seat->job->needs.class_;
+    if (class_ && class_->share > 0) {
+        bring_up_to_date(&class_->credits[seat->device], class_->share, now);
+    }
+}
+
+/* One that is alone reports no demands, and has had all the time that it wanted. */
+static bool has_worked_alone(const struct gt_seat *seat, gt_nanos now)
+{
+    return seat->window != 0 && !(seat->gate & GT_GATE_WATCHED) && now - seat->active_at < MEMORY;
+}
+
 void gt_shares_settle(struct gt_round *round, gt_device_index index)
 {
     struct gt_device *device = &round->policy->devices[index];
@@ -39,10 +53,13 @@ void gt_shares_settle(struct gt_round *round, gt_device_index index)
     bool turn_goes_on = false;
     GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
         struct gt_class *class_ = sharing_class(seat);
+        gt_shares_count(seat, round->now);
         if (!class_) {
             continue;
         }
-        bring_up_to_date(&class_->credits[index], class_->share, round->now);
+        if (has_worked_alone(seat, round->now)) {
+            class_->credits[index].balance = -MEMORY * class_->share / GT_WHOLE_DEVICE;
+        }
         const gt_nanos balance = gt_seat_wants(round, seat) ? class_->credits[index].balance : 0;
         turn_goes_on = turn_goes_on || (class_ == device->favoured && balance > PAID_UP);
         if (balance >= (most_owed ? most_owed->credits[index].balance : TURN - PAID_UP)) {

@@ -23,10 +23,10 @@ static bool is_anothers(const struct change *change)
     return !gt_access_owns(change->peer, change->job);
 }
 
-static bool may_undo(struct change *change)
+static bool may_undo(struct change *change, bool by_operator, const char *what)
 {
-    return !change->job->overruled || gt_access_is_operator(change->peer) ||
-           gt_fail(&change->error, "an operator has paused or lowered that job; ask an operator");
+    return !by_operator || gt_access_is_operator(change->peer) ||
+           gt_fail(&change->error, "an operator has %s that job; ask an operator", what);
 }
 
 static bool set_priority(struct change *change)
@@ -38,11 +38,12 @@ static bool set_priority(struct change *change)
         return false;
     }
     if (priority > job->core.priority &&
-        !(gt_access_may_use(change->peer, priority, &change->error) && may_undo(change))) {
+        !(gt_access_may_use(change->peer, priority, &change->error) &&
+          may_undo(change, job->lowered, "lowered"))) {
         return false;
     }
-    if (is_anothers(change)) {
-        job->overruled = priority < job->core.priority || (job->overruled && job->core.paused);
+    if (is_anothers(change) || priority > job->core.priority) {
+        job->lowered = priority <= job->core.priority;
     }
     gt_event_note(job, "priority", "changed from %s to %s", gt_priority_name(job->core.priority),
                   gt_priority_name(priority));
@@ -53,10 +54,7 @@ static bool set_priority(struct change *change)
 static void set_paused(struct change *change, bool paused)
 {
     struct job *job = change->job;
-    if (is_anothers(change)) {
-        job->overruled = paused;
-        gt_job_set_priority(job, job->core.priority); /* which tells its threads their limit */
-    }
+    job->suspended = paused && (job->suspended || is_anothers(change));
     if (job->core.paused != paused) {
         job->core.paused = paused;
         gt_event_note(job, paused ? "paused" : "resumed", "by request");
@@ -65,7 +63,7 @@ static void set_paused(struct change *change, bool paused)
 
 static bool pause_job(struct change *change)
 {
-    if (change->job->cancelled) {
+    if (change->job->cancelled && !is_anothers(change)) {
         return gt_fail(&change->error, "that job has been cancelled, and is ending");
     }
     set_paused(change, true);
@@ -74,7 +72,7 @@ static bool pause_job(struct change *change)
 
 static bool resume_job(struct change *change)
 {
-    if (!may_undo(change)) {
+    if (!may_undo(change, change->job->suspended, "paused")) {
         return false;
     }
     set_paused(change, false);
@@ -102,7 +100,9 @@ static bool cancel_job(struct change *change)
     /* With no supervisor to follow up a SIGTERM, a second request does. */
     const int signal_number = job->cancelled ? SIGKILL : SIGTERM;
     job->cancelled = true;
-    job->core.paused = !job->core.admitted; /* a running one may need the device to clean up */
+    /* A running one may need the device to clean up. */
+    job->core.paused =
+        !job->core.admitted || (job->suspended && !gt_access_is_operator(change->peer));
     send_signal(change, &job->supervisor_watch, SIGCONT);
     for (unsigned i = 0; job->ranks && i < job->ranks->count; i++) {
         const struct rank *rank = &job->ranks->items[i];
@@ -128,7 +128,8 @@ static void carry_out(struct change *change, bool (*apply)(struct change *change
     const uint64_t id = change->job ? change->job->core.id : 0;
     if (!change->job ||
         (apply && !(gt_access_may_control(peer, change->job, &change->error) && apply(change)))) {
-        gt_peer_send_error(peer, &change->error);
+        /* A supervisor that passes Ctrl-Z on would take an error for the refusal of its job. */
+        gt_peer_send_error(peer->supervised ? NULL : peer, &change->error);
         return;
     }
     if (apply && change->job) {

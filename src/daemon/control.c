@@ -94,6 +94,10 @@ void gt_control_handle(struct peer *peer, json_t *message)
     }
     struct gt_error error;
     json_object_set_new(message, "user", json_integer(peer->user->id)); /* whatever it claimed */
+    if (json_array_size(json_object_get(message, "devices")) > GT_MAX_DEVICES) {
+        gt_peer_reject(peer, "a job can name at most %d devices", GT_MAX_DEVICES);
+        return;
+    }
     if (strcmp(op, "sync") == 0) {
         if (gt_json_flag(message, "timeline")) {
             gt_timeline_flush(peer->daemon);

@@ -24,6 +24,7 @@
 #include "daemon/roster.h"
 #include "daemon/settings.h"
 #include "daemon/socket.h"
+#include "daemon/users.h"
 #include "os/clock.h"
 
 #define TIME_TO_REJOIN (2 * GT_SECOND)
@@ -125,6 +126,7 @@ static void let_go(struct daemon *daemon)
     GT_LIST_EACH (struct peer, peer, &daemon->peers, link) {
         gt_peer_free(peer);
     }
+    gt_users_free(daemon);
     gt_prober_stop(daemon);
     gt_exporter_stop();
     gt_timeline_stop(daemon);

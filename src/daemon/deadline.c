@@ -27,7 +27,7 @@ static const struct {
     const char *words;
     const char *blame;
 } phases[PHASE_COUNT] = {
-    [PHASE_UNSEEN] = {"unseen", "without a daemon", ""},
+    [PHASE_UNSEEN] = {"unseen", "before this daemon knew of it", ""},
     [PHASE_QUEUED] = {"queued", "queued", "behind"},
     [PHASE_PAUSED] = {"paused", "paused", ""},
     [PHASE_HELD] = {"held", "held", "by"},
@@ -87,7 +87,7 @@ static enum phase phase_on_device(const struct job *job, const struct gt_seat *s
     if (!(seat->demand & GT_DEMAND_WANTS)) {
         return PHASE_RUNNING;
     }
-    if (seat->holder || seat->benched) {
+    if (seat->gate & GT_GATE_HELD) {
         *behind = seat->holder ? seat->holder->job : NULL;
         return PHASE_HELD;
     }
@@ -151,7 +151,8 @@ static void tell_time_spent(const struct deadline *original, char *out, size_t s
     qsort(deadline.culprits, MOST_CULPRITS, sizeof *deadline.culprits, by_cost);
     *out = '\0';
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
-        if (deadline.spent[phase] < GT_MILLISECOND && phase != PHASE_RUNNING) {
+        if (deadline.spent[phase] < GT_MAX(deadline.length / 100, GT_MILLISECOND) &&
+            phase != PHASE_RUNNING) {
             continue;
         }
         gt_append(out, size, "%s%s %s", *out ? "; " : "",

@@ -85,6 +85,12 @@ bool gt_devices_hear_of(struct daemon *daemon, const struct user *user, struct g
                         gt_device_index *index, struct gt_error *error)
 {
     if (find_same(daemon, info, index)) {
+        /* Or one user could have another's allocations refused. */
+        struct device *known = &daemon->devices[*index];
+        if (known->hearsay && info->memory > known->info.memory) {
+            known->info.memory = info->memory;
+            describe(daemon, *index, *known);
+        }
         return true;
     }
     unsigned unproven = 0;

@@ -328,7 +328,6 @@ void gt_job_free(struct job *job)
     gt_deadline_free(job);
     gt_ranks_detach(job);
     job->user->jobs--;
-    gt_user_forget_if_idle(job->user);
     json_decref(job->record);
     json_decref(job->caps);
     json_decref(job->unmanaged);

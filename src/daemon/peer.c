@@ -16,6 +16,7 @@
 #include "daemon/task.h"
 #include "daemon/users.h"
 #include "os/clock.h"
+#include "os/process.h"
 #include "os/socket.h"
 
 #define HELLO_PATIENCE (10 * GT_SECOND)
@@ -107,7 +108,6 @@ void gt_peer_free(struct peer *peer)
     peer->daemon->peer_count--;
     peer->user->unsent -= peer->unsent;
     peer->user->peers--;
-    gt_user_forget_if_idle(peer->user);
     free(peer->groups);
     evbuffer_free(peer->input);
     evbuffer_free(peer->output);
@@ -128,6 +128,7 @@ static void close_peer(struct peer *peer)
         gt_job_end_if_over(peer->supervised);
     }
     if (peer->task) {
+        peer->task->reserver = NULL;
         gt_task_release(peer->task);
     }
     gt_peer_free(peer);
@@ -154,8 +155,22 @@ static void greet(struct peer *peer, const struct gt_hello *hello)
     }
 }
 
+/* The kernel gives the pid that connected, which may since have gone to another user's process. */
+static void forget_pid_if_reused(struct peer *peer)
+{
+    struct gt_process process;
+    if (gt_read_clock(CLOCK_BOOTTIME) - peer->accepted_at > GT_SECOND &&
+        gt_process_read(peer->credentials.pid, &process) &&
+        (gt_nanos)process.start_ticks * (GT_SECOND / sysconf(_SC_CLK_TCK)) > peer->accepted_at) {
+        peer->credentials.pid = 0;
+    }
+}
+
 static void dispatch(struct peer *peer, const struct gt_frame_header *header, const void *body)
 {
+    if (!peer->process && gt_serves_everyone(peer->daemon)) {
+        forget_pid_if_reused(peer);
+    }
     if (!peer->greeted) {
         struct gt_hello hello;
         memcpy(&hello, body, sizeof hello);
@@ -164,7 +179,9 @@ static void dispatch(struct peer *peer, const struct gt_frame_header *header, co
         gt_task_request(peer, body, header->size);
     } else if (header->type == GT_FRAME_JSON && !peer->process && !peer->task) {
         json_auto_t *message = json_loadb(body, header->size, 0, NULL);
-        if (json_is_object(message)) {
+        if (strcmp(gt_json_string(message, "op", ""), "reserve") == 0) {
+            gt_peer_reject(peer, "a reservation is a frame of its own");
+        } else if (json_is_object(message)) {
             gt_control_handle(peer, message);
         } else {
             gt_peer_reject(peer, "that request was not a JSON object");
@@ -288,6 +305,7 @@ void gt_peer_accept(struct daemon *daemon, int fd)
         .input = gt_must(evbuffer_new()),
         .output = gt_must(evbuffer_new()),
         .passed_fd = -1,
+        .accepted_at = gt_read_clock(CLOCK_BOOTTIME),
     };
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer->credentials, &(socklen_t){sizeof(struct ucred)});
     /* A daemon of one user's takes root for that user, as a job may go through sudo. */

@@ -9,6 +9,7 @@ struct peer {
     struct gt_list link;
     struct daemon *daemon;
     struct ucred credentials; /* from the kernel, as are the groups */
+    gt_nanos accepted_at;     /* since boot */
     gid_t *groups;
     size_t group_count;
     struct user *user;

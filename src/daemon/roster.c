@@ -103,11 +103,11 @@ void gt_roster_save(struct job *job)
                   (json_int_t)needs->allowed, "gpus", needs->gpus, "gpu_memory",
                   (json_int_t)needs->gpu_memory, "learned", needs->learned, "cap",
                   (json_int_t)needs->cap, "cpus", needs->cpus, "ram", (json_int_t)needs->ram));
-    json_object_update_new(content,
-                           json_pack("{si si sb sb sI sI}", "version", VERSION, "most_priority",
-                                     job->most_priority, "overruled", job->overruled, "task",
-                                     core->task.is_task, "asked", (json_int_t)core->task.asked,
-                                     "drawn", (json_int_t)core->task.drawn));
+    json_object_update_new(
+        content,
+        json_pack("{si si sb sb sb sI sI}", "version", VERSION, "most_priority", job->most_priority,
+                  "lowered", job->lowered, "suspended", job->suspended, "task", core->task.is_task,
+                  "asked", (json_int_t)core->task.asked, "drawn", (json_int_t)core->task.drawn));
     gt_ranks_save(job, content);
     save(path_of_job(job).text, content);
 }
@@ -233,7 +233,8 @@ static struct job *restore_job(struct daemon *daemon, const json_t *saved)
     job->held_time = gt_json_duration(record, "held_time");
     gt_job_set_name(job, gt_json_string(saved, "name", ""));
     job->most_priority = priority_in(saved, "most_priority");
-    job->overruled = gt_json_flag(saved, "overruled");
+    job->lowered = gt_json_flag(saved, "lowered");
+    job->suspended = gt_json_flag(saved, "suspended");
     job->core.task = (struct gt_task){gt_json_flag(saved, "task"), gt_json_count(saved, "asked"),
                                       gt_json_count(saved, "drawn")};
     gt_job_set_priority(job, priority_in(saved, "priority"));

@@ -9,10 +9,13 @@
 #include "daemon/peer.h"
 #include "daemon/roster.h"
 #include "daemon/slicing.h"
+#include "daemon/users.h"
 #include "os/clock.h"
 #include "os/process.h"
 
 #define MOST_REQUESTS 1024 /* waiting at once, for one process */
+#define MOST_REQUESTS_OF_A_USER 8192
+#define MOST_HELD (GT_GIB * 16 * 1024) /* so that no sum over seats can overflow */
 #define LONGEST_TIME (3650LL * 86400 * GT_SECOND)
 
 struct gt_label gt_label_checked(const struct gt_label *label)
@@ -30,7 +33,7 @@ struct gt_page_lane *gt_seat_shared(const struct seat *seat)
 
 static gt_wire_priority most_priority(const struct job *job)
 {
-    return GT_MAX(job->overruled ? GT_PRIORITY_LOW : job->most_priority, job->core.priority) + 1U;
+    return GT_MAX(job->lowered ? GT_PRIORITY_LOW : job->most_priority, job->core.priority) + 1U;
 }
 
 void gt_seat_show_priorities(struct seat *seat)
@@ -57,6 +60,7 @@ struct seat *gt_seat_new(struct process *process, uint32_t lane, gt_device_index
     seat->process = process;
     seat->lane = lane;
     process->seats[lane] = seat;
+    process->job->user->seats++;
     process->job->used |= GT_DEVICE_BIT(device);
     gt_policy_add_seat(policy_of(seat), &seat->core, &process->job->core, device, gt_now());
     return seat;
@@ -64,7 +68,9 @@ struct seat *gt_seat_new(struct process *process, uint32_t lane, gt_device_index
 
 void gt_seat_free_request(struct request *request)
 {
-    seat_of(request->core.seat)->process->requests--;
+    struct process *process = seat_of(request->core.seat)->process;
+    process->requests--;
+    process->job->user->requests--;
     free(request);
 }
 
@@ -90,6 +96,7 @@ void gt_seat_free(struct seat *seat)
     gt_policy_remove_seat(policy_of(seat), &seat->core, gt_now());
     seat->process->job->device_time += gt_seat_device_time(seat);
     seat->process->seats[seat->lane] = NULL;
+    seat->process->job->user->seats--;
     free(seat);
 }
 
@@ -109,7 +116,8 @@ void gt_seat_attach(struct process *process, struct gt_attach *attach)
     struct job *job = process->job;
     gt_device_index device = 0;
     struct gt_error error;
-    if (!gt_devices_hear_of(job->daemon, job->user, &attach->device, &device, &error)) {
+    if (!(process->seats[attach->lane] || gt_user_may_add_seat(job->daemon, job->user, &error)) ||
+        !gt_devices_hear_of(job->daemon, job->user, &attach->device, &device, &error)) {
         gt_peer_reject(process->peer, "%s", error.text);
         return;
     }
@@ -120,8 +128,8 @@ void gt_seat_attach(struct process *process, struct gt_attach *attach)
     }
     seat = seat ? seat : gt_seat_new(process, attach->lane, device);
     gt_policy_reach_seat(&seat->core);
-    gt_policy_holding(&seat->core, GT_MIN(attach->held, GT_LARGEST_SIZE),
-                      GT_MIN(attach->away, GT_LARGEST_SIZE));
+    gt_policy_holding(&seat->core, GT_MIN(attach->held, MOST_HELD),
+                      GT_MIN(attach->away, MOST_HELD));
     gt_seat_show_priorities(seat);
     gt_slicing_show(seat);
     flag_undeclared_use(job);
@@ -157,16 +165,17 @@ void gt_seat_demand(struct seat *seat, const struct gt_demand *demand)
 
 void gt_seat_holding(struct seat *seat, const struct gt_holding *holding)
 {
-    const int64_t largest = (int64_t)GT_LARGEST_SIZE;
+    const int64_t largest = (int64_t)MOST_HELD;
     const int64_t held =
         (int64_t)seat->core.held + GT_MAX(GT_MIN(holding->change, largest), -largest);
     gt_policy_holding(&seat->core, (gt_bytes)GT_MAX(GT_MIN(held, largest), 0),
-                      GT_MIN(holding->away, GT_LARGEST_SIZE));
+                      GT_MIN(holding->away, MOST_HELD));
 }
 
 void gt_seat_ask(struct seat *seat, const struct gt_ask *ask)
 {
-    if (seat->process->requests == MOST_REQUESTS) {
+    if (seat->process->requests == MOST_REQUESTS ||
+        seat->process->job->user->requests == MOST_REQUESTS_OF_A_USER) {
         const struct gt_answer answer = {seat->lane, GT_VERDICT_FULL, ask->ticket, 0};
         gt_peer_send(seat->process->peer, GT_FRAME_ANSWER, &answer, sizeof answer);
         return;
@@ -178,6 +187,7 @@ void gt_seat_ask(struct seat *seat, const struct gt_ask *ask)
         .asker = gt_label_checked(&ask->asker),
     };
     seat->process->requests++;
+    seat->process->job->user->requests++;
     gt_policy_ask(&seat->core, &request->core, gt_now());
 }
 

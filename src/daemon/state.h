@@ -33,6 +33,8 @@ struct user {
     unsigned peers;
     unsigned jobs;
     unsigned processes;
+    unsigned seats;
+    unsigned requests;  /* for memory, that wait */
     unsigned questions; /* to the history */
     size_t unsent;      /* bytes */
     struct allowance for_shims;
@@ -61,8 +63,9 @@ struct job {
     struct daemon *daemon;
     struct user *user;
     enum gt_priority most_priority; /* for it and for its threads */
-    bool overruled;                 /* an operator has paused or lowered it */
-    struct deadline *deadline;      /* or NULL */
+    bool lowered;                   /* by an operator, as is the next */
+    bool suspended;
+    struct deadline *deadline; /* or NULL */
     char token[GT_TOKEN_SIZE];
     char name[GT_NAME_SIZE];
     json_t *record; /* its row of the history, kept up to date as things happen */

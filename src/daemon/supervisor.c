@@ -15,6 +15,7 @@
 #include "daemon/settings.h"
 #include "daemon/users.h"
 
+#define LONGEST_DEADLINE (GT_SECOND * 86400 * 3650)
 #define MOST_UNMANAGED 64 /* processes that `status` lists for one job */
 
 static void adopt_supervisor(struct job *job, struct peer *peer, const json_t *message)
@@ -62,7 +63,7 @@ static void limit_priority(struct job *job, const struct peer *peer)
 
 static void set_deadline(struct job *job, const json_t *message)
 {
-    const gt_nanos length = gt_json_duration(message, "deadline");
+    const gt_nanos length = GT_MIN(gt_json_duration(message, "deadline"), LONGEST_DEADLINE);
     if (length == 0) {
         return;
     }
@@ -115,7 +116,9 @@ void gt_supervisor_submit(struct peer *peer, const json_t *message)
     job->core.admitted = false;
     gt_ranks_attach(job, ranks);
     adopt_supervisor(job, peer, message);
-    gt_ranks_gather(peer, message, job, NULL);
+    if (ranks) {
+        gt_ranks_gather(peer, message, job, NULL);
+    }
     gt_settings_tell(job);
     gt_plan_apply(job, message, &plan);
     limit_priority(job, peer);

@@ -112,7 +112,9 @@ static bool plan_task(struct peer *peer, const json_t *message, const struct job
                     gt_user_may_add_job(peer->daemon, peer->user, error);
     json_decref(plan->caps);
     plan->caps = NULL;
-    plan->priority = GT_MIN(plan->priority, gt_access_most_priority(peer));
+    plan->priority =
+        GT_MIN(plan->priority,
+               worker && worker->lowered ? worker->core.priority : gt_access_most_priority(peer));
     return ok;
 }
 

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+#include "os/clock.h"
+
+#define REMEMBERED (10 * GT_SECOND)
 #define DEFAULT_JOBS 1024
 #define DEFAULT_CONNECTIONS 4096
 /* Kept back, so that an operator can still ask what is going on. */
@@ -27,6 +30,12 @@ struct user *gt_user_find(struct daemon *daemon, uid_t id)
         if (user->id == id) {
             return user;
         }
+        /* Not at once, or connecting again would bring a new allowance. */
+        if (user->peers == 0 && user->jobs == 0 &&
+            gt_now() - GT_MAX(user->for_requests.at, user->for_shims.at) > REMEMBERED) {
+            gt_list_remove(&user->link);
+            free(user);
+        }
     }
     struct user *user = gt_must(calloc(1, sizeof *user));
     user->id = id;
@@ -35,10 +44,9 @@ struct user *gt_user_find(struct daemon *daemon, uid_t id)
     return user;
 }
 
-void gt_user_forget_if_idle(struct user *user)
+void gt_users_free(struct daemon *daemon)
 {
-    if (user->peers == 0 && user->jobs == 0) {
-        gt_list_remove(&user->link);
+    GT_LIST_EACH (struct user, user, &daemon->users, link) {
         free(user);
     }
 }
@@ -96,4 +104,11 @@ bool gt_user_may_add_process(const struct daemon *daemon, const struct user *use
 {
     return is_below(daemon, user, user->processes, most_connections(daemon, user),
                     "processes that use a device", "connections", error);
+}
+
+bool gt_user_may_add_seat(const struct daemon *daemon, const struct user *user,
+                          struct gt_error *error)
+{
+    return is_below(daemon, user, user->seats, most_connections(daemon, user),
+                    "devices open, counted for each process", "connections", error);
 }

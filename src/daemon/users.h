@@ -3,9 +3,9 @@
 
 #include "daemon/state.h"
 
-/* Makes the record if need be. Raise one of its counts, or call gt_user_forget_if_idle. */
+/* Makes the record if need be. It lasts while it has a peer or a job, and a little longer. */
 struct user *gt_user_find(struct daemon *daemon, uid_t id);
-void gt_user_forget_if_idle(struct user *user);
+void gt_users_free(struct daemon *daemon);
 
 /* After the configuration has changed. */
 void gt_users_configure(struct daemon *daemon);
@@ -17,3 +17,5 @@ bool gt_user_may_add_job(const struct daemon *daemon, const struct user *user,
                          struct gt_error *error);
 bool gt_user_may_add_process(const struct daemon *daemon, const struct user *user,
                              struct gt_error *error);
+bool gt_user_may_add_seat(const struct daemon *daemon, const struct user *user,
+                          struct gt_error *error);

@@ -70,6 +70,21 @@ static void use_system_places(struct gt_instance *instance)
                                      .config = {"/etc/" CONFIG_NAME}};
 }
 
+/* Nobody but root or the caller can have put it there. */
+static bool is_well_placed(const char *folder)
+{
+    struct gt_path above;
+    struct stat own;
+    struct stat parent;
+    gt_format(above.text, sizeof above.text, "%s/..", folder);
+    if (stat(folder, &own) != 0 || stat(above.text, &parent) != 0) {
+        return false;
+    }
+    return own.st_uid == 0 || own.st_uid == geteuid() ||
+           ((parent.st_uid == 0 || parent.st_uid == geteuid()) &&
+            !(parent.st_mode & (S_IWGRP | S_IWOTH)));
+}
+
 /* Such a socket stays when its daemon stops, so that nobody starts another in the meantime. */
 static bool is_for_everyone(const char *socket)
 {
@@ -98,7 +113,8 @@ bool gt_instance_find(struct gt_instance *instance, struct gt_error *error)
     }
     char probe[sizeof instance->folder.text - ROOM_FOR_NAMES];
     instance->socket = gt_instance_file(instance, SOCKET_NAME);
-    if (instance->kind == GT_INSTANCE_PRIVATE && is_for_everyone(instance->socket.text)) {
+    if (instance->kind == GT_INSTANCE_PRIVATE && is_for_everyone(instance->socket.text) &&
+        is_well_placed(folder)) {
         instance->kind = GT_INSTANCE_SYSTEM;
     }
     return gt_copy(probe, sizeof probe, folder) ||

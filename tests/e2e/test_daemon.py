@@ -134,6 +134,7 @@ def test_another_program_on_the_socket_is_explained(gputurn):
         (hello() + frame(18, bytes(8)), "must follow a join"),
         (hello() + frame(JOIN, bytes(48)), "sealed page"),
         (hello() + frame(JSON, b'{"op": "submit"}'), "with a token"),
+        (hello() + frame(JSON, b'{"op": "reserve"}'), "a frame of its own"),
     ],
 )
 def test_garbage_gets_an_error_and_disturbs_nobody(gputurn, garbage, complaint):

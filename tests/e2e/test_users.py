@@ -76,7 +76,10 @@ def test_an_owner_cannot_undo_what_an_operator_did(machine):
     machine(OLGA, "pause", "hog")
     assert "an operator has" in machine.refusal(BOB, "resume", "hog")
     machine(OLGA, "resume", "hog")
-    machine(OLGA, "set", "hog", "--priority", "low")
+    for change in ("set --priority low", "set --priority low", "pause", "resume"):
+        machine(OLGA, *change.split(), "hog")
+    for change in ("pause", "resume"):
+        machine(BOB, change, "hog")
     assert "an operator has" in machine.refusal(BOB, "set", "hog", "--priority", "normal")
 
 
@@ -240,6 +243,23 @@ def test_a_users_memory_is_limited_across_jobs(machine):
     two.receive()
     two.end()
     assert declared.wait(PATIENCE) == 0
+
+
+def test_jobs_inside_a_job_hold_no_more_than_their_user_may(machine):
+    machine.start_daemon(f"[user {BOB}]\ngpu-mem = 100M\n")
+    inner = (machine.program, "run", "--gpu-mem", "80M", machine.puppet)
+    one, two = (Puppet(machine.start(BOB, name, "--", *inner)) for name in ("one", "two"))
+    one("alloc a 70")
+    two.send("alloc a 70")
+    wait_until(lambda: "waiting-memory" in machine(0, "status").stdout, "the second to wait")
+    one.end()
+    two.receive()
+
+
+def test_a_socket_that_anyone_could_have_put_there_is_not_the_systems(machine):
+    machine.start_daemon()
+    machine.instance.dir.chmod(0o1777)
+    assert f"is user {DAEMON}'s" in machine.refusal(BOB, "status")
 
 
 def test_jobs_that_wait_for_each_others_quota_do_not_hang(machine):

@@ -108,10 +108,25 @@ TEST(a_class_that_has_had_the_device_leaves_a_short_urgent_job_alone)
     static struct gt_class class_ = {.share = 200};
     struct process all[2];
     start(&all[0], GT_PRIORITY_LOW, &class_);
-    start(&all[1], GT_PRIORITY_URGENT, NULL);
     compete(all, 1, 5 * GT_SECOND);
+    all[0].seat.active_at = now;
+    start(&all[1], GT_PRIORITY_URGENT, NULL);
     compete(all, 2, GT_SECOND);
     assert_true(permille(&all[1], GT_SECOND) >= 995);
+}
+
+TEST(a_class_does_not_pay_for_the_time_that_it_was_paused)
+{
+    static struct gt_class class_ = {.share = 200};
+    struct process all[2];
+    start(&all[0], GT_PRIORITY_URGENT, NULL);
+    start(&all[1], GT_PRIORITY_LOW, &class_);
+    compete(all, 2, GT_MILLISECOND / 2);
+    all[1].job.paused = true;
+    compete(all, 2, 20 * GT_SECOND);
+    all[1].job.paused = false;
+    compete(all, 2, 5 * GT_SECOND);
+    assert_in_range(permille(&all[1], 5 * GT_SECOND), 180, 220);
 }
 
 TEST(an_urgent_thread_of_a_low_job_outranks_other_jobs_only_while_it_has_work)
@@ -238,6 +253,7 @@ int main(void)
         cmocka_unit_test_setup(a_kernel_that_overruns_its_turn_is_paid_for, set_up),
         cmocka_unit_test_setup(a_class_that_has_had_the_device_leaves_a_short_urgent_job_alone,
                                set_up),
+        cmocka_unit_test_setup(a_class_does_not_pay_for_the_time_that_it_was_paused, set_up),
         cmocka_unit_test_setup(
             an_urgent_thread_of_a_low_job_outranks_other_jobs_only_while_it_has_work, set_up),
         cmocka_unit_test_setup(a_worker_allocates_from_its_task_and_nobody_else_does, set_up),
