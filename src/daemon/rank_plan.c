@@ -322,10 +322,20 @@ static bool plan_ranks(const struct peer *peer, const json_t *submission, const 
     struct peer *waiting[GT_MOST_LOCAL_RANKS];
     gt_device_set choices[GT_MOST_LOCAL_RANKS];
     find_waiting(peer, submission, waiting);
+    const struct gt_needs this_one = plan->needs;
+    unsigned like_this = ranks->count; /* the first that was planned from `submission` */
     plan->needs.cpus = 0;
     plan->needs.ram = 0;
     for (unsigned r = 0; r < ranks->count; r++) {
         const json_t *theirs = waiting[r] ? waiting[r]->parked : submission;
+        if (!waiting[r] && like_this < r) {
+            ranks->items[r] = ranks->items[like_this];
+            choices[r] = choices[like_this];
+            plan->needs.cpus += this_one.cpus;
+            plan->needs.ram += this_one.ram;
+            continue;
+        }
+        like_this = waiting[r] ? like_this : r;
         struct gt_plan own;
         const bool ok = gt_plan_job(peer->daemon, theirs, parent, &own, error);
         const bool placed = own.caps != NULL;
