@@ -67,8 +67,8 @@ def test_natively_a_bulk_job_carries_on_beside_urgent_work(cards):
 def test_a_bulk_job_yields_and_then_uses_the_gap(gputurn, cards, route):
     bulk = keep_busy(bulk_job(cards, route=route), "1 500")
     urgent = urgent_job(cards, route=route)
-    held = gputurn.await_job("bulk", state="held")
-    assert "(urgent), which is urgent and runs block_proof" in held["waiting_for"]
+    reason = f"device {uuid(0)}, behind job 2 (urgent), which is urgent and runs block_proof"
+    gputurn.await_job("bulk", state="held", waiting_for=reason)
     # What it had queued while it was alone cannot be taken back.
     wait_until(lambda: progress_during(urgent, lambda: bulk("laps")) <= FEW, "it to drain", 10)
     urgent("rest")

@@ -33,7 +33,7 @@ def test_without_a_card_it_says_so_and_fails(gputurn, start):
 
 
 def test_a_bundle_runs_steps_and_says_what_it_skips(gputurn, start):
-    Cards(gputurn)
+    Cards(gputurn, 128 * MIB)
     output = gputurn.native(start, "driver-cap", "placement").stdout
     assert "skipped: there is one card" in output and "Test double 0: 1 ok, 1 skipped" in output
     assert "no such step" in gputurn.native(start, "nonsense", status=2).stderr
