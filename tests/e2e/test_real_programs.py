@@ -9,6 +9,7 @@ import pytest
 from harness import BUILD, GPUTURN, ROOT
 from opencl import SANITIZED, pocl
 from rival import Rival
+from slicing import CHECK, sliced_kernels, whole_kernels, without_verdicts
 
 pytestmark = [
     pytest.mark.skipif(SANITIZED, reason="a sanitized shim loads only into sanitized programs"),
@@ -17,6 +18,7 @@ pytestmark = [
 
 # The first run of some of these compiles kernels for minutes.
 PATIENCE = 600
+FEW_GROUPS = "it has too few work-groups"
 SCRIPTS = ROOT / "tests" / "programs" / "python"
 PIGLIT = sorted(
     path
@@ -63,6 +65,36 @@ def test_clblast(gputurn):
 @pytest.mark.slow
 def test_openmm(gputurn):
     assert "kJ/mol" in compare(gputurn, sys.executable, SCRIPTS / "use_openmm.py")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "script, sliced, whole",
+    [
+        (
+            "use_pyopencl.py",
+            {"axpb", "reduce_kernel_stage1", "scan_lev1", "scan_final_update"},
+            {"reduce_kernel_stage2": FEW_GROUPS, "scan_lev2": FEW_GROUPS},
+        ),
+        ("use_clblast.py", {"XgemmDirectTN"}, {}),
+        (
+            "use_openmm.py",
+            {"integrateVerletPart1", "integrateVerletPart2", "reduceForces"},
+            {"computeNonbonded": "its work-groups may wait for each other"},
+        ),
+    ],
+)
+def test_with_slicing_forced(gputurn, script, sliced, whole):
+    """Twice, since the second run may start from binaries that the first one cached."""
+    env = {**ENV, "XDG_CACHE_HOME": str(gputurn.dir / "cache")}
+    options = {"patience": PATIENCE, "cwd": gputurn.dir}
+    command = (sys.executable, SCRIPTS / script)
+    expected = gputurn.native(*command, env=ENV, **options).stdout
+    for _ in range(2):
+        result = gputurn("run", "--", *command, env={**env, **CHECK}, **options)
+        assert result.stdout == expected and "gputurn:" not in without_verdicts(result.stderr)
+        assert sliced_kernels(result.stderr) >= sliced
+        assert whole_kernels(result.stderr).items() >= whole.items()
 
 
 @pytest.mark.slow

@@ -10,14 +10,11 @@
  *   status                          of the last launch's event
  *   wait                            gives a digest of `out`
  *   partial                         whether the device has non-uniform work-groups
- *   cooperate FILE                  from now on, `busy` polls this lock between kernels
- *   busy KERNEL ROUNDS GLOBAL LOCAL answers, and then launches for ever
+ *   time KERNEL ...                 like `start`, but waits, and gives the microseconds
  */
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 
 #include "common.h"
 
@@ -37,7 +34,7 @@ static cl_program program;
 static cl_mem out;
 static size_t out_size;
 static cl_event last;
-static int lock = -1;
+static double enqueued_at;
 
 static const char *word(void)
 {
@@ -176,6 +173,7 @@ static long start(void)
         MUST(clReleaseEvent(last));
         last = NULL;
     }
+    enqueued_at = seconds_now();
     const cl_int status =
         clEnqueueNDRangeKernel(queue, kernel, global.count, offset.count ? offset.each : NULL,
                                global.each, local.count ? local.each : NULL, 0, NULL, &last);
@@ -201,40 +199,20 @@ static long has_partial_groups(void)
     return answer;
 }
 
-static long cooperate(void)
+static long time_launch(void)
 {
-    lock = open(word(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    return lock < 0 ? -1 : 0;
-}
-
-static long stay_busy(void)
-{
-    cl_kernel kernel = read_kernel();
-    const struct extents global = read_extents();
-    const struct extents local = read_extents();
-    renew_output(kernel, &global);
-    for (bool first = true;; first = false) {
-        if (lock >= 0 && (flock(lock, LOCK_SH) != 0 || flock(lock, LOCK_UN) != 0)) {
-            die("launcher: cannot poll the lock");
-        }
-        MUST(clEnqueueNDRangeKernel(queue, kernel, global.count, NULL, global.each, local.each, 0,
-                                    NULL, NULL));
-        if (first) {
-            puts("ok 0");
-            fflush(stdout);
-        }
-        MUST(clFinish(queue));
-    }
+    MUST((cl_int)start());
+    MUST(clFinish(queue));
+    return (long)((seconds_now() - enqueued_at) * 1e6);
 }
 
 static const struct {
     const char *name;
     long (*run)(void);
 } commands[] = {
-    {"build", build},         {"link", link_two},  {"save", save},
-    {"load", load},           {"start", start},    {"status", tell_status},
-    {"wait", await_output},   {"busy", stay_busy}, {"partial", has_partial_groups},
-    {"cooperate", cooperate},
+    {"build", build},       {"link", link_two},    {"save", save},
+    {"load", load},         {"start", start},      {"status", tell_status},
+    {"wait", await_output}, {"time", time_launch}, {"partial", has_partial_groups},
 };
 
 int main(void)
