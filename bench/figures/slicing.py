@@ -22,7 +22,10 @@ from bench.figure import Figure, differences, interleave, interval, percentile, 
 
 ROUNDS = 3
 ALONE_REQUESTS = 8
-REQUESTS = {"native": 8, "lock file": 8, "managed": 30}
+SIDES = ("native", "lock file", "managed")
+REQUESTS = 30
+# Natively one request can take five seconds, so a side may have fewer.
+SECONDS_FOR_REQUESTS = 2.5
 TARGETS = {50: 1.15, 90: 1.35}
 KERNEL_MS = 1100
 GROUPS = 4096
@@ -55,7 +58,8 @@ def make_urgent(crew: Puppet) -> Puppet:
 
 
 def slices(instance: Instance) -> int:
-    return min(job["slices"] for job in instance.json("status")["jobs"] if job["name"] == "bulk")
+    status = instance.json("status")
+    return min(int(job["slices"]) for job in status["jobs"] if job["name"] == "bulk")
 
 
 @contextlib.contextmanager
@@ -97,19 +101,27 @@ def request(crew: Puppet, unit: float) -> float:
     return float(crew(f"prover steps fast block_proof {jobs.REQUEST_KERNELS} {each}")) / 1e6
 
 
+def requests(crew: Puppet, unit: float) -> list[float]:
+    latencies: list[float] = []
+    deadline = time.monotonic() + SECONDS_FOR_REQUESTS
+    while len(latencies) < REQUESTS and time.monotonic() < deadline:
+        latencies.append(request(crew, unit))
+    return latencies
+
+
 def contend(name: str, scene: Scene) -> Iterator[Figure]:
     alone: list[list[float]] = []
-    against: dict[str, list[list[float]]] = {side: [] for side in REQUESTS}
+    against: dict[str, list[list[float]]] = {side: [] for side in SIDES}
     with Instance() as instance:
         write(instance, "gputurn.conf", RULE)
         unit = jobs.millisecond(instance)
         plain = make_urgent(start(instance, "native"))
         for _ in range(ROUNDS):
             alone.append([])
-            for side in random.sample(list(REQUESTS), len(REQUESTS)):
+            for side in random.sample(SIDES, len(SIDES)):
                 alone[-1] += [request(plain, unit) for _ in range(ALONE_REQUESTS)]
                 with scene(instance, side, unit) as urgent:
-                    against[side].append([request(urgent, unit) for _ in range(REQUESTS[side])])
+                    against[side].append(requests(urgent, unit))
 
     for percent, target in TARGETS.items():
         base = [percentile(latencies, percent) for latencies in alone]
@@ -122,7 +134,7 @@ def contend(name: str, scene: Scene) -> Iterator[Figure]:
 
 
 def built(instance: Instance, side: str, salt: str = "") -> Puppet:
-    job = launcher(instance, () if side == "managed" else None, jobs.ONE_CORE)
+    job: Puppet = launcher(instance, () if side == "managed" else None, jobs.ONE_CORE)
     job(f"build {write(instance, 'long.cl', LONG_KERNELS + salt)}")
     return job
 

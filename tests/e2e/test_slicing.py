@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from harness import wait_until
-from opencl import LEGAL, MIB, SANITIZED, FiniteDriver, Puppet, late_callbacks, pocl
+from harness import GPUTURN, wait_until
+from opencl import CREW, LEGAL, MIB, SANITIZED, FiniteDriver, Puppet, late_callbacks, pocl
 from slicing import (
     ALWAYS,
     CHECK,
@@ -69,6 +69,40 @@ def test_the_very_first_launch_stops_for_an_urgent_job_that_comes_later(gputurn,
     before = slices(gputurn)
     wait_until(lambda: slices(gputurn) > before + 3, "the kernel to go on")
     assert gputurn.job("bulk")["unsliced"] == []
+
+
+def crew_with_an_urgent_thread(gputurn):
+    write(gputurn, "gputurn.conf", "[rule prover]\nthread = prover\npriority = urgent\n")
+    crew = Puppet(gputurn.spawn(GPUTURN, "run", "--name", "bulk", "--", CREW, env=pocl()))
+    crew("prover queue fast")
+    return crew
+
+
+def test_an_urgent_thread_gets_between_the_slices_of_another(gputurn):
+    """This device runs one command at a time, so natively the prover would wait for hours."""
+    crew = crew_with_an_urgent_thread(gputurn)
+    crew("main groups 4000000")
+    crew("sealer queue bulk")
+    crew("sealer kernels bulk bulk_proof 1 4000000")
+    wait_until(lambda: slices(gputurn) > 3, "some slices")
+    crew("prover steps fast block_proof 3 1")
+    assert crew("main done bulk") == 0
+
+
+@pytest.mark.parametrize("order", ["", "unordered"])
+def test_slices_have_their_launchs_rank_and_borrow_a_higher_one(gputurn, order):
+    crew = crew_with_an_urgent_thread(gputurn)
+    rival = Puppet.managed(gputurn, "--priority", "high")
+    rival("busy 1 8")
+    wait_until(lambda: rival("laps") > 20, "the rival to get going")
+    crew(f"sealer queue bulk {order}")
+    crew("sealer kernels bulk bulk_proof 1 100")
+    gputurn.await_job("bulk", state="held")
+    assert crew("main done bulk") == 0
+    before = slices(gputurn)
+    crew("prover kernels fast block_proof 1 0 bulk:1")
+    wait_until(lambda: crew("main done fast") == 1, "the loan to take effect", patience=25)
+    assert slices(gputurn) > before + 3
 
 
 def test_a_short_warm_up_does_not_vouch_for_the_real_launch(gputurn):

@@ -38,7 +38,7 @@ class Kernel:
             [
                 f"x = x * {constant}u + (uint){question};",
                 f"x = rotate(x, 7u) ^ (uint)({question} * {constant}ul / 40009);",
-                f"x = x * 31 + as_uint((x & 1023) / (1.0f + {question}) + sqrt((float){question}));",
+                f"x = x * 3 + as_uint((x & 255) / (1.0f + {question}) + sqrt(1.0f * {question}));",
                 f"for (uint i = 0; i < 2; i++) FOLD(x, {question});",
             ]
         )

@@ -20,7 +20,7 @@ struct gt_cl_arguments {
 bool gt_cl_arguments_are_known(const struct gt_cl_kernel *kernel);
 
 /* Without the lock from here on. The kernel's memory must be in use. NULL if it cannot be done. */
-struct gt_cl_arguments *gt_cl_arguments_freeze(cl_kernel kernel);
+struct gt_cl_arguments *gt_cl_arguments_freeze(cl_kernel handle);
 
 cl_int gt_cl_arguments_apply(const struct gt_cl_arguments *arguments, cl_kernel kernel);
 
