@@ -1,5 +1,6 @@
 /* The turnstile's side in the program's own threads. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/pacer.h"
 #include "client/turnstile/credit.h"
@@ -120,6 +121,17 @@ void gt_turnstile_close(struct gt_turnstile *turnstile, bool lost)
     gt_stream_close(turnstile->stream);
 }
 
+/* A job starts with transfers, which are slow behind what others had queued. Its kernels say more.
+ */
+static void yield_label(const struct gt_span *span)
+{
+    struct gt_claim *claim = &span->batch->lane->claim;
+    if (span->kind == GT_PASSAGE_TRANSFER &&
+        strcmp(claim->heaviest.work, span->batch->label.work) == 0) {
+        claim->longest = 0;
+    }
+}
+
 void gt_spans_prune(struct gt_turnstile *turnstile)
 {
     GT_LIST_EACH (struct gt_span, span, &turnstile->spans, link) {
@@ -130,6 +142,7 @@ void gt_spans_prune(struct gt_turnstile *turnstile)
             if (span->marker) {
                 turnstile->ops->drop(turnstile->queue, span->marker);
             }
+            yield_label(span);
             gt_credits_revoke();
             gt_list_remove(&span->link);
             gt_batch_put(span->batch);
