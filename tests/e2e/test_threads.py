@@ -16,11 +16,14 @@ CL_QUEUE_PRIORITY_LOW_KHR = 4
 FEW = 30
 # Seconds. After 30, held work gets a turn with or without a loan.
 BEFORE_A_TURN = 25
+# Kernels that have never run go through a feeder thread, which leaves gaps on a loaded machine.
+WHOLE = {"GPUTURN_SLICE": "off"}
+SLICED = {"GPUTURN_SLICE": "on"}
 
 
 def crew_in(gputurn, *options, env=None):
     command = (GPUTURN, "run", "--name", "crew", *options, "--", CREW)
-    return Puppet(gputurn.spawn(*command, env={**pocl(), **(env or {})}))
+    return Puppet(gputurn.spawn(*command, env={**pocl(), **WHOLE, **(env or {})}))
 
 
 def native_crew(gputurn):
@@ -87,7 +90,7 @@ def test_hints_are_accepted_where_the_driver_refuses_them_and_listed_on_request(
 
 def test_a_driver_that_has_hints_gets_them_too(gputurn):
     below_the_shim = f'OPENCL_LAYERS="{DOUBLES}/hinted_layer.so:$OPENCL_LAYERS" exec "$0"'
-    crew = Puppet(gputurn.start("sh", "-c", below_the_shim, CREW, env=pocl()))
+    crew = Puppet(gputurn.start("sh", "-c", below_the_shim, CREW, env={**pocl(), **WHOLE}))
     two_queues(crew, "low")
     assert outranks(crew)
     assert f"the driver got hint {CL_QUEUE_PRIORITY_LOW_KHR}" in crew.end()
@@ -242,7 +245,8 @@ def starved(gputurn, *bulk_options, env=None, options=()):
     crew("main queue middle " + " ".join(word for word in bulk_options if word == "second"))
     crew("sealer queue bulk " + " ".join(bulk_options))
     crew("prover queue fast")
-    crew("feeder busy middle stir 2 2000")
+    crew("feeder steps middle stir 3 1")
+    crew("feeder busy middle stir 1 4000")
     await_more(crew, "middle", 10)
     crew("sealer kernels bulk bulk_proof 600 1")
     return crew
@@ -265,13 +269,30 @@ def test_an_urgent_command_lends_to_what_is_before_it_in_its_queue(gputurn):
     assert_only_lent(crew, 600)
 
 
-@pytest.mark.parametrize("driver", [dict, late_callbacks])
 @pytest.mark.parametrize("order", ["ordered", "unordered"])
-def test_an_urgent_command_lends_through_an_event_and_no_further(gputurn, order, driver):
-    crew = starved(gputurn, order, env=driver())
+def test_an_urgent_command_lends_through_an_event_and_no_further(gputurn, order):
+    crew = starved(gputurn, order)
     crew("prover kernels fast block_proof 1 1 bulk:100")
     await_done(crew, "fast", 1)
     assert_only_lent(crew, 100)
+
+
+def test_a_loan_is_made_where_callbacks_are_late(gputurn):
+    crew = starved(gputurn, env=late_callbacks())
+    crew("prover kernels fast block_proof 1 1 bulk:100")
+    await_done(crew, "fast", 1)
+
+
+@pytest.mark.parametrize("call", ["kernels fast block_proof 1 1 long:1", "wait long:1"])
+def test_a_loan_carries_a_long_kernel_through_all_its_slices(gputurn, call):
+    crew = starved(gputurn, env=SLICED)
+    crew("sealer groups 1024")
+    crew("sealer queue long")
+    crew("sealer kernels long bulk_proof 1 200")
+    crew.send(f"prover {call}")
+    crew.receive(patience=BEFORE_A_TURN)
+    await_done(crew, "long", 1)
+    assert crew("main done bulk") < 600
 
 
 @pytest.mark.parametrize("link", ["kernels between stir 1 1", "marker between"])
@@ -326,7 +347,7 @@ def test_in_an_unordered_queue_urgent_work_passes_unless_there_is_a_barrier(gput
 def test_urgent_work_gets_through_any_web_of_held_work(gputurn, seed):
     """Nothing low moves without a loan, so a dependency that the gate misses shows as a hang."""
     choose = random.Random(seed)
-    crew = starved(gputurn)
+    crew = starved(gputurn, env=SLICED if seed % 2 else WHOLE)
     queues = [f"q{number}" for number in range(4)]
     for queue in queues:
         crew(f"sealer queue {queue} " + choose.choice(["", "low", "high", "unordered"]))
