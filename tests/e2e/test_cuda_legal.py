@@ -10,12 +10,22 @@ import pytest
 
 from cuda_double import LEGAL, ROUTES, Cards, CudaRival
 from harness import Instance, wait_until
-from opencl import MIB
+from opencl import MIB, SANITIZED
 
 CASES = subprocess.check_output([LEGAL, "--list"], text=True).split()
 MISTAKES = {"capture-mistakes", "host-function-calls-the-driver", "faulting-kernel"}
 # These reach every wrapper, so they take every route. The others take the routes in turn.
 WIDE = ("every-launch", "every-copy", "every-set", "every-allocation", "stream-zero", "looking-up")
+# These ask for more than the device has, on purpose, and gputurn says why it refuses.
+TOO_GREEDY = {
+    "aliased-mappings",
+    "backing-off",
+    "bad-allocations",
+    "caching-allocator",
+    "exec-with-work-and-memory",
+    "memory-that-outlives-its-context",
+    "primary-context-ends",
+}
 # Jobs whose ranks wait for each other are never shown as held.
 NEVER_HELD = {"ranks"}
 
@@ -47,14 +57,18 @@ def native(case, route):
 
 def check(gputurn, cards, case, route, result):
     assert (result.returncode, result.stdout, broken_rules(cards)) == (0, *native(case, route))
-    assert all("refused" in line for line in result.stderr.splitlines()), result.stderr
+    if case in TOO_GREEDY:
+        assert result.stderr.startswith("gputurn: refused "), result.stderr
+    else:
+        assert result.stderr == ""
 
 
-@pytest.mark.parametrize(
-    "case, route",
-    [(case, route) for case in WIDE for route in ROUTES]
-    + [(case, route_in_turn(case, 0)) for case in CASES if case not in WIDE],
-)
+ALONE = [(case, route) for case in WIDE for route in ROUTES]
+ALONE += [(case, route_in_turn(case, 0)) for case in CASES if case not in WIDE]
+
+
+# Sanitized runs are slow, so they take every case only where the gate has the most to do.
+@pytest.mark.parametrize("case, route", ALONE[::9] if SANITIZED else ALONE)
 def test_alone(gputurn, case, route):
     cards = machine(gputurn, case)
     ending, env = ROUTES[route]
