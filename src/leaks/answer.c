@@ -8,6 +8,7 @@
 #include "control/channel.h"
 #include "leaks/account.h"
 #include "leaks/duties.h"
+#include "leaks/live.h"
 #include "os/clock.h"
 #include "os/file.h"
 
@@ -64,6 +65,11 @@ _Noreturn static void write_account(const struct gt_keeper *keeper, int connecti
         }
     }
     gt_close_others(STDERR_FILENO + 1, &connection, 1);
+    uint64_t instance[2];
+    gt_instance_identity(keeper->job.instance, instance);
+    if (*keeper->job.id != 0) {
+        gt_live_collect(*keeper->job.id, instance, &censuses); /* other ranks have keepers too */
+    }
     const json_t *lines = gt_account_write(&(struct gt_account_request){
         .shortage = *shortage,
         .pid = pid,

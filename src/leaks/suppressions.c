@@ -9,7 +9,7 @@
 #include "leaks/words.h"
 #include "os/file.h"
 
-#define LARGEST_FILE (1024 * 1024)
+#define LARGEST_FILE ((ssize_t)GT_MIB)
 
 static char *trimmed(char *text)
 {

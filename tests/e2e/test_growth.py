@@ -53,7 +53,9 @@ def test_a_drip_grows_and_a_pool_and_a_cache_do_not(gputurn):
 
 
 def test_the_log_hears_of_growth_that_will_soon_reach_the_cap(gputurn):
-    gputurn.start("--name", "drips", "--gpu-mem", "200M", LEAKY, "grows", "device", env=null_driver())
+    gputurn.start(
+        "--name", "drips", "--gpu-mem", "200M", LEAKY, "grows", "device", env=null_driver()
+    )
     (event,) = wait_until(lambda: logged(gputurn, "growth"), "the alarm")
     assert "MiB/s" in event["detail"] and "gputurn leaks" in event["detail"]
     report = report_once(gputurn, "drips", lambda report: report["devices"][0]["growing"])

@@ -8,9 +8,22 @@ import subprocess
 import pytest
 
 from harness import GPUTURN, PATIENCE, wait_until
-from leaky import FORMATS, LEAKED, LEAKY, PROGRAMS, SOURCES, WITHOUT_CORES, allow_losses, card, check, functions, logged, only
+from leaky import (
+    FORMATS,
+    LEAKED,
+    LEAKY,
+    PROGRAMS,
+    SOURCES,
+    WITHOUT_CORES,
+    allow_losses,
+    card,
+    check,
+    functions,
+    logged,
+    only,
+)
 from opencl import LEGAL, MIB, SANITIZED, Puppet, null_driver, pocl
-
+from slicing import CHECK, SLICED, sliced_kernels
 
 
 @pytest.fixture(autouse=True)
@@ -70,7 +83,11 @@ def test_a_reference_too_many_is_traced_to_its_retain(gputurn):
 def test_what_a_child_keeps_alive_is_shown_under_it(gputurn):
     report, errors = check(gputurn, LEAKY, "children")
     view, kernel = report["leaks"]
-    assert (view["call"], view["bytes"], view["bytes_kept_alive"]) == ("clCreateSubBuffer", 0, 8 * MIB)
+    assert (view["call"], view["bytes"], view["bytes_kept_alive"]) == (
+        "clCreateSubBuffer",
+        0,
+        8 * MIB,
+    )
     assert [kept["kind"] for kept in view["keeps_alive"]] == ["buffer", "context"]
     assert [kept["kind"] for kept in kernel["keeps_alive"]] == ["program", "context"]
     assert "keeps alive 8 MiB in 1 buffer" in errors
@@ -185,6 +202,18 @@ def test_a_million_short_lived_objects_leave_memory_flat(gputurn):
     assert after - before < 512 and result.stderr == ""
 
 
+def essence(report):
+    return sorted((each["call"], each["count"], each["bytes"]) for each in report["leaks"])
+
+
+@pytest.mark.parametrize("case", subprocess.check_output([SLICED, "--list"], text=True).split()[::2])
+def test_the_twins_of_sliced_kernels_are_not_reported(gputurn, case):
+    whole, _ = check(gputurn, SLICED, case, status=None)
+    sliced, errors = check(gputurn, SLICED, case, status=None, env=CHECK)
+    assert sliced_kernels(errors) and essence(sliced) == essence(whole)
+    assert len(sliced["misuses"]) == len(whole["misuses"])
+
+
 def test_what_gputurn_makes_and_moves_for_itself_is_not_reported(gputurn):
     card(gputurn)
     file = gputurn.dir / "leaks.json"
@@ -203,10 +232,6 @@ def test_what_gputurn_makes_and_moves_for_itself_is_not_reported(gputurn):
     managed = json.loads(file.read_text())
     script = "alloc kept 40\nverify kept\nkernels 50 1\nfinish\n"
     alone, _ = check(gputurn, low.process.args[-1], stdin_text=script, status=None)
-
-    def essence(report):
-        return sorted((each["call"], each["count"], each["bytes"]) for each in report["leaks"])
-
     assert essence(managed) == essence(alone) and managed["misuses"] == []
 
 
@@ -246,7 +271,11 @@ def test_suppressions(gputurn, case, rule, status):
         ("--leaks=fial", "", "'fial' is not report or fail"),
         ("--leaks-json=/nowhere/file", "", "cannot write /nowhere/file"),
         ("--leaks-suppress=missing", "", "cannot read missing"),
-        ("--leaks-suppress=known", "leak:a\nlibfoo.so\n", "line 2: 'libfoo.so' is not WHAT:PATTERN"),
+        (
+            "--leaks-suppress=known",
+            "leak:a\nlibfoo.so\n",
+            "line 2: 'libfoo.so' is not WHAT:PATTERN",
+        ),
         ("--leaks-suppress=known", "bufer:a\n", "did you mean 'buffer'"),
         ("--leaks-suppress=known", "leak:\n", "line 1"),
         ("--leaks-suppress=known", "\0", "not a text file"),

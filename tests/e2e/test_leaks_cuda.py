@@ -62,7 +62,11 @@ def test_a_running_job_shows_its_sites_and_its_neighbour_is_named(gputurn):
     holder("way virtual")
     holder("alloc a 40")
     site = gputurn.json("leaks", "holder")["sites"][0]
-    assert (site["call"], site["bytes"], functions(site)[0]) == ("cuMemCreate", 40 * MIB, "get_virtual")
+    assert (site["call"], site["bytes"], functions(site)[0]) == (
+        "cuMemCreate",
+        40 * MIB,
+        "get_virtual",
+    )
     with pytest.raises(Refused):
         asker("alloc a 40")
     assert "(holder)" in holders(asker.end())[0]

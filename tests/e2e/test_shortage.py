@@ -2,13 +2,25 @@
 
 import os
 import re
+import shutil
 import signal
 
 import pytest
 
-from harness import PATIENCE
-from leaky import FORMATS, LEAKY, OUT_OF_HOST_MEMORY, OUT_OF_RESOURCES, WITHOUT_CORES, allow_losses, card, check, functions, holders
-from opencl import MIB, SANITIZED, Puppet
+from harness import GPUTURN, PATIENCE
+from leaky import (
+    FORMATS,
+    LEAKY,
+    OUT_OF_HOST_MEMORY,
+    OUT_OF_RESOURCES,
+    WITHOUT_CORES,
+    allow_losses,
+    card,
+    check,
+    functions,
+    holders,
+)
+from opencl import MIB, SANITIZED, Puppet, null_driver
 
 CULPRITS = ["set_up_wallet", "test_archive", "test_volume"]
 
@@ -19,7 +31,9 @@ def losing_on_purpose(gputurn):
 
 
 def aborted(gputurn, *arguments, options=()):
-    return gputurn("run", *options, *WITHOUT_CORES, LEAKY, *arguments, status=-signal.SIGABRT).stderr
+    return gputurn(
+        "run", *options, *WITHOUT_CORES, LEAKY, *arguments, status=-signal.SIGABRT
+    ).stderr
 
 
 def outsider(gputurn, mib):
@@ -32,7 +46,10 @@ def outsider(gputurn, mib):
 def test_three_formats_are_blamed_and_not_the_one_that_failed(gputurn, late):
     card(gputurn, late=late, refusal=OUT_OF_HOST_MEMORY)
     alone = gputurn.native(FORMATS, status=1).stderr
-    assert alone == "format 188 (scrypt) failed its self-test: OpenCL error -6 (CL_OUT_OF_HOST_MEMORY)\n"
+    assert (
+        alone
+        == "format 188 (scrypt) failed its self-test: OpenCL error -6 (CL_OUT_OF_HOST_MEMORY)\n"
+    )
     assert gputurn.native(FORMATS, "fixed").stdout == "all 200 formats passed\n"
 
     errors = gputurn("run", FORMATS, status=1).stderr
@@ -74,6 +91,14 @@ def test_an_error_with_many_causes_is_not_pinned_on_a_device_with_room(gputurn):
     assert "processes outside gputurn" in errors and "by hoard" in holders(errors)[0]
 
 
+def test_an_error_that_comes_in_an_event(gputurn):
+    errors = gputurn("run", LEAKY, "fails-in-event", env=null_driver()).stderr
+    assert errors.startswith("waiting\n"), "the program's own user event is no shortage"
+    for call in ("awaited by clWaitForEvents", "seen by clGetEventInfo"):
+        assert f"a command {call} got CL_MEM_OBJECT_ALLOCATION_FAILURE" in errors
+    assert "by fails_in_event" in holders(errors)[0]
+
+
 def test_a_cap_is_named_and_a_view_is_blamed_for_its_parent(gputurn):
     card(gputurn)
     errors = gputurn("run", "--gpu-mem", "30M", LEAKY, "pinned-by-view", 20, 20).stderr
@@ -102,6 +127,20 @@ def test_other_jobs_and_processes_take_their_places_by_size(gputurn):
     assert re.search(r"30 MiB held by job \d+ \(a\), started .* ago, .*use", listing[0])
     assert "keeps alive 10 MiB" in listing[1] and "8 MiB in 1 buffer" in listing[2]
     assert "5 MiB held by job" in listing[3] and len(listing) == 4
+
+
+@pytest.mark.skipif(not shutil.which("mpiexec.mpich"), reason="needs MPICH")
+def test_the_sites_of_other_ranks_are_listed(gputurn):
+    card(gputurn)
+    ready = gputurn.dir / "ready"
+    script = f"""
+        if [ "$PMI_RANK" = 1 ]; then sleep {PATIENCE} | {LEAKY} asks-later 40 1 >{ready}; exit; fi
+        until [ -s {ready} ] && {GPUTURN} leaks ranks | grep -q hoard; do sleep 0.01; done
+        {LEAKY} pinned-by-view 10 30 2>&1; echo done"""
+    options = ("--name", "ranks", "--on-full", "fail")
+    job = gputurn.spawn("mpiexec.mpich", "-n", 2, GPUTURN, "run", *options, "sh", "-c", script)
+    listing = holders("".join(iter(job.stdout.readline, "done\n")))
+    assert "by hoard" in listing[0] and "keeps alive 10 MiB" in listing[1]
 
 
 def test_probing_floods_nobody_and_silences_nothing(gputurn):

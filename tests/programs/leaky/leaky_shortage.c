@@ -99,9 +99,24 @@ static void host_runs_out(void)
     printf("error %d\n", status);
 }
 
+/* The error is in an event, where a driver puts it that finds no room when a command is due. */
+static void fails_in_event(void)
+{
+    new_buffer(context, MIB);
+    cl_event cause = new_user_event(context);
+    cl_event command = NULL;
+    MUST(clEnqueueMarkerWithWaitList(queue, 1, &cause, &command));
+    MUST(clSetUserEventStatus(cause, CL_MEM_OBJECT_ALLOCATION_FAILURE));
+    event_status(cause);
+    fputs("waiting\n", stderr);
+    clWaitForEvents(1, &command);
+    event_status(command);
+}
+
 const struct scenario shortage_scenarios[] = {
     {"aborts", aborts},
     {"probes", probes},
+    {"fails-in-event", fails_in_event},
     {"all-abort", all_abort},
     {"asks-later", asks_later},
     {"pinned-by-view", pinned_by_view},
