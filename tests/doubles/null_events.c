@@ -100,7 +100,10 @@ static void complete(cl_event ready)
                 continue;
             }
             if (event->status < 0) {
-                waiter.command->outcome = CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+                /* A shortage is passed on as it is: that is how tests make a command fail late. */
+                waiter.command->outcome = event->status == CL_MEM_OBJECT_ALLOCATION_FAILURE
+                                              ? event->status
+                                              : CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
             }
             if (--waiter.command->blockers == 0) {
                 waiter.command->next_ready = ready;
