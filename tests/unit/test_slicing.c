@@ -34,6 +34,11 @@ static void groups_that_may_wait_are_found(void **state GT_UNUSED)
         K("while (!*(volatile global int *)p) {}"),
         K("while (!*p) barrier(CLK_GLOBAL_MEM_FENCE);"),
         K("for (int i = 0; !*p; i++) mem_fence(CLK_GLOBAL_MEM_FENCE);"),
+        K("for (int i = 0, seen = 0; !seen; i++) { atomic_compare_exchange_weak(p, &seen, 0); }"),
+        K("while (!*p) mem_fence(2);"),
+        "#define ARGS (global int *p)\nvoid f ARGS { while (atomic_inc(p)); }\n"
+        "kernel void other(void) {}\n" K("f(p);"),
+        "void (f)(global int *p) { while (atomic_inc(p)); }\n" K("f(p);"),
         K("atomic_inc(p); while (*p < 9) {}"),
         K("whi\\\nle (atomic_\\ \r\nadd(p, 0)) {}"),
         SPINNER "void outer(global int *p) { spin(p); }\n" K("outer(p);"),
@@ -101,6 +106,11 @@ static void other_traits_are_found(void **state GT_UNUSED)
         {"size_t get_global_linear_id(void) { return 0; }\n" K(""), GT_CL_REDEFINES},
         {"global int counter;\n" K(""), GT_CL_VARIABLES},
         {"int table[4] = {1};\n" K(""), GT_CL_VARIABLES},
+        {"constant int *global cursor = 0;\n" K(""), GT_CL_VARIABLES},
+        {"global int n __attribute__((aligned(64)));\n" K(""), GT_CL_HIDES_VARIABLES},
+        {"#define DECLARE(n) global int n\nDECLARE(n);\n" K(""), GT_CL_HIDES_VARIABLES},
+        {"#define COUNT static global int n; n++\n" K("COUNT;"), GT_CL_HIDES_VARIABLES},
+        {K("*p =\xc2\xa0get_group_id(0);"), GT_CL_UNREADABLE},
         {K("static int calls;"), GT_CL_VARIABLES},
         {"#include \"no such file\"\n" K(""), GT_CL_UNREAD_FILES},
         {"#include NAME\n" K(""), GT_CL_UNREADABLE},
@@ -153,6 +163,8 @@ static void options_are_read(void **state GT_UNUSED)
     assert_true(options.allows_partial_groups && !options.inexact && !options.foreign);
     gt_cl_options_free(&options);
     assert_true(gt_cl_options_parse("-cl-std=CLC++").foreign);
+    assert_true(gt_cl_options_parse("-DGID='get_group_id(0)'").foreign);
+    assert_true(gt_cl_options_parse("-DPATTERN=\"a/*\"").foreign);
     assert_true(gt_cl_options_parse("-include a.h").foreign);
     assert_true(gt_cl_options_parse("-cl-unsafe-math-optimizations").inexact);
     assert_false(

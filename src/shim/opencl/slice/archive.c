@@ -41,6 +41,22 @@ static void make_key(const struct gt_cl_binary *binary, uint64_t key[3])
     key[2] = binary->size;
 }
 
+/* Under sudo it may be somebody else's, who would be locked out of folders made there. */
+static bool is_own(const char *folder)
+{
+    struct stat status;
+    char path[PATH_MAX];
+    gt_copy(path, sizeof path, folder);
+    while (stat(path, &status) != 0) {
+        char *slash = strrchr(path, '/');
+        if (!slash) {
+            return false;
+        }
+        *slash = '\0';
+    }
+    return status.st_uid == geteuid();
+}
+
 static bool find_folder(char folder[PATH_MAX])
 {
     static const char *const places[][2] = {{"GPUTURN_DIR", "sources"},
@@ -49,7 +65,7 @@ static bool find_folder(char folder[PATH_MAX])
     for (size_t i = 0; i < GT_COUNT(places); i++) {
         const char *base = secure_getenv(places[i][0]);
         if (base && *base == '/') {
-            return gt_format(folder, PATH_MAX, "%s/%s", base, places[i][1]);
+            return is_own(base) && gt_format(folder, PATH_MAX, "%s/%s", base, places[i][1]);
         }
     }
     return false;
@@ -67,10 +83,12 @@ static void replace_file(const char *folder, uint64_t key, const struct gt_cl_te
     struct rlimit limit; /* beyond it, a write would end the program */
     if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < contents->length ||
         !gt_format(path, sizeof path, "%s/%" PRIu64, folder, key % FILES) ||
-        !gt_format(draft, sizeof draft, "%s.XXXXXX", path) || !gt_make_folders(folder)) {
+        !gt_format(draft, sizeof draft, "%s.draft", path) || !gt_make_folders(folder)) {
         return;
     }
-    GT_AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
+    /* Two writers can leave a torn file, which its print gives away. */
+    unlink(draft);
+    GT_AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0 && (write(fd, contents->bytes, contents->length) != (ssize_t)contents->length ||
                     rename(draft, path) != 0)) {
         unlink(draft);

@@ -1,6 +1,7 @@
 #include "shim/opencl/slice/feeder.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "os/clock.h"
 #include "os/thread.h"
@@ -27,12 +28,12 @@ struct gt_cl_feeder {
 
 static struct gt_list feeders = {&feeders, &feeders};
 static unsigned thread_count;
-static unsigned untried;
+static unsigned untried[256]; /* by kind */
 static _Thread_local bool is_feeder;
 
-unsigned gt_cl_feeders_untried(void)
+unsigned gt_cl_feeders_untried(uint64_t kind)
 {
-    return untried;
+    return untried[kind % GT_COUNT(untried)];
 }
 
 static cl_api_clReleaseCommandQueue release_side;
@@ -43,16 +44,14 @@ void gt_cl_feeders_start(const cl_icd_dispatch *hooks)
 }
 
 /* With the lock, which it releases while it asks the driver. */
-static struct gt_cl_launch *take_ready(struct gt_cl_feeder *feeder)
+static struct gt_cl_launch *first_ready(struct gt_cl_feeder *feeder)
 {
     for (struct gt_list *at = feeder->launches.next; at != &feeder->launches; at = at->next) {
         struct gt_cl_launch *launch = GT_CONTAINER(at, struct gt_cl_launch, link);
         gt_client_unlock();
         const bool ready = gt_cl_event_status(launch->head) <= CL_COMPLETE;
         gt_client_lock();
-        if (ready || gt_cl_is_exiting()) {
-            gt_list_remove(at);
-            untried -= launch->is_new;
+        if (ready) {
             return launch;
         }
         if (feeder->order == GT_ORDERED) {
@@ -62,6 +61,19 @@ static struct gt_cl_launch *take_ready(struct gt_cl_feeder *feeder)
     return NULL;
 }
 
+static struct gt_cl_launch *take_next(struct gt_cl_feeder *feeder)
+{
+    struct gt_cl_launch *launch = first_ready(feeder);
+    if (!launch && gt_cl_is_exiting()) {
+        launch = GT_LIST_FIRST(struct gt_cl_launch, &feeder->launches, link);
+    }
+    if (launch) {
+        gt_list_remove(&launch->link);
+        untried[launch->kind % GT_COUNT(untried)] -= launch->is_new;
+    }
+    return launch;
+}
+
 static void *feed(void *argument)
 {
     struct gt_cl_feeder *feeder = argument;
@@ -69,7 +81,7 @@ static void *feed(void *argument)
     gt_client_lock();
     for (gt_nanos since = gt_now();;) {
         const uint64_t seen = gt_cl_wake_count();
-        struct gt_cl_launch *launch = take_ready(feeder);
+        struct gt_cl_launch *launch = take_next(feeder);
         if (launch) {
             gt_client_unlock();
             gt_cl_run(launch, feeder->side);
@@ -115,7 +127,7 @@ static void forget_after_fork(void)
 {
     gt_list_init(&feeders);
     thread_count = 0;
-    untried = 0;
+    memset(untried, 0, sizeof untried);
     is_feeder = false;
     gt_cl_wake_start();
 }
@@ -209,7 +221,7 @@ void gt_cl_feeder_hand(struct gt_cl_feeder *feeder, struct gt_cl_launch *launch)
             next = next->prev;
         }
         gt_list_append(next, &launch->link);
-        untried += launch->is_new;
+        untried[launch->kind % GT_COUNT(untried)] += launch->is_new;
     }
     feeder->reservations--;
     gt_cl_wake_all();

@@ -8,8 +8,8 @@ struct gt_cl_feeder;
 /* With the hooks on queues, before any that would take its queues for the program's. */
 void gt_cl_feeders_start(const cl_icd_dispatch *hooks);
 
-/* WITH the lock: how many launches the feeders have whose kind was new. */
-unsigned gt_cl_feeders_untried(void);
+/* WITH the lock: how many launches of this kind, at most, wait for it to be tried. */
+unsigned gt_cl_feeders_untried(uint64_t kind);
 
 /* Without the lock from here on. It stays until it is handed something. NULL if none can start. */
 struct gt_cl_feeder *gt_cl_feeder_reserve(const struct gt_queue *queue,

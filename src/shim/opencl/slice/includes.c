@@ -11,10 +11,12 @@
 #include "os/file.h"
 
 #define DEEPEST 32
+#define MOST_INCLUSIONS 4096
 #define LARGEST_FILE (8 << 20)
 
 struct file {
     const struct file *includer;
+    unsigned *inclusions; /* in the whole source */
     char *text;
     uint64_t print; /* of the text */
     bool ambiguous;
@@ -97,12 +99,13 @@ static void include(struct gt_cl_text *out, const struct file *includer,
                     const struct gt_cl_token *operand, const struct gt_cl_search *search)
 {
     char name[256];
-    struct file *file = calloc(1, sizeof *file);
+    struct file *file = ++*includer->inclusions <= MOST_INCLUSIONS ? calloc(1, sizeof *file) : NULL;
     if (!file) {
         out->failed = true;
         return;
     }
     file->includer = includer;
+    file->inclusions = includer->inclusions;
     if (read_name(operand, name, sizeof name)) {
         find(file, name, search);
     } else {
@@ -162,7 +165,8 @@ static void write_out(struct gt_cl_text *out, struct file *file, const struct gt
 
 char *gt_cl_write_out_includes(const char *source, const struct gt_cl_search *search)
 {
-    struct file file = {.text = strdup(source)};
+    unsigned inclusions = 0;
+    struct file file = {.inclusions = &inclusions, .text = strdup(source)};
     struct gt_cl_text out = {.failed = !file.text};
     if (file.text) {
         write_out(&out, &file, search);

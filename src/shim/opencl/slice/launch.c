@@ -12,6 +12,26 @@ cl_int gt_cl_event_status(cl_event event)
     return status;
 }
 
+void gt_cl_launch_keep_waits(struct gt_cl_launch *launch, const struct gt_cl_request *request)
+{
+    launch->waits = request->wait_count > 0 ? calloc(request->wait_count, sizeof(cl_event)) : NULL;
+    launch->wait_count = launch->waits ? request->wait_count : 0;
+    for (cl_uint i = 0; i < launch->wait_count; i++) {
+        launch->waits[i] = request->waits[i];
+        launch->driver->clRetainEvent(launch->waits[i]);
+    }
+}
+
+cl_int gt_cl_launch_readiness(const struct gt_cl_launch *launch)
+{
+    cl_int status = gt_cl_event_status(launch->head);
+    for (cl_uint i = 0; status == CL_COMPLETE && i < launch->wait_count; i++) {
+        const cl_int own = gt_cl_event_status(launch->waits[i]);
+        status = own < CL_COMPLETE ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : status;
+    }
+    return status;
+}
+
 void gt_cl_launch_end(struct gt_cl_launch *launch, cl_int status)
 {
     const cl_icd_dispatch *cl = launch->driver;
@@ -23,7 +43,16 @@ void gt_cl_launch_end(struct gt_cl_launch *launch, cl_int status)
         gt_cl_arguments_loosen(launch->arguments);
     }
     gt_cl_source_put(launch->source);
+    for (cl_uint i = 0; i < launch->wait_count; i++) {
+        cl->clReleaseEvent(launch->waits[i]);
+    }
+    free(launch->waits);
     gt_loan_end(launch->loan);
+    if (launch->outcome) {
+        gt_client_lock();
+        launch->outcome->status = status;
+        gt_client_unlock();
+    }
     if (launch->done) {
         const bool has_failed =
             status < 0 && launch->outcome &&

@@ -26,6 +26,8 @@ struct gt_cl_launch {
     struct gt_origin origin;
     struct gt_loan *loan; /* from the tail to the slices */
     uint64_t position;    /* in the program's queue */
+    cl_uint wait_count;
+    cl_event *waits; /* the program's, retained */
     cl_event head;
     cl_event done; /* the tail waits for it */
     struct gt_cl_outcome *outcome;
@@ -36,5 +38,11 @@ void gt_cl_launch_end(struct gt_cl_launch *launch, cl_int status);
 
 /* The same for one that is not to run, and of which parts may be NULL. */
 void gt_cl_launch_abandon(struct gt_cl_launch *launch);
+
+/* The head's status, or the error of a prerequisite: some drivers' markers ignore those. */
+cl_int gt_cl_launch_readiness(const struct gt_cl_launch *launch);
+
+/* Once the driver has accepted them. */
+void gt_cl_launch_keep_waits(struct gt_cl_launch *launch, const struct gt_cl_request *request);
 
 cl_int gt_cl_event_status(cl_event event);

@@ -58,6 +58,8 @@ struct gt_cl_options gt_cl_options_parse(const char *text)
         if (gt_starts_with(word, "-D") || gt_starts_with(word, "-I")) {
             const char *value = word[2] ? word + 2 : next_word(&cursor);
             if (value && word[1] == 'D') {
+                /* Drivers differ in how they unquote these. */
+                options.foreign |= strpbrk(value, "'\\") || strstr(value, "/*");
                 add_macro(&options.macros, value);
             } else if (value) {
                 gt_cl_text_put(&options.folders, value);
@@ -71,10 +73,10 @@ struct gt_cl_options gt_cl_options_parse(const char *text)
         options.unoptimized |= strcmp(word, "-cl-opt-disable") == 0 || strcmp(word, "-O0") == 0;
         uniform |= strcmp(word, "-cl-uniform-work-group-size") == 0;
         if (gt_starts_with(word, "-cl-std=CL")) {
-            options.allows_partial_groups = word[strlen("-cl-std=CL")] >= '2';
+            options.is_newer = word[strlen("-cl-std=CL")] >= '2';
         }
     }
-    options.allows_partial_groups &= !uniform;
+    options.allows_partial_groups = options.is_newer && !uniform;
     options.foreign |= options.macros.failed || options.folders.failed;
     free(copy);
     return options;

@@ -9,6 +9,7 @@ struct gt_cl_options {
     bool foreign;              /* another language, or source that comes from elsewhere */
     bool inexact;              /* the compiler may rearrange arithmetic */
     bool unoptimized;
+    bool is_newer; /* OpenCL C 2.0 or later */
     bool allows_partial_groups;
 };
 

@@ -129,6 +129,8 @@ static cl_int CL_API_CALL get_info(cl_event event, cl_event_info name, size_t ro
     } else if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && outcome.is_running &&
                number > CL_RUNNING) {
         number = CL_RUNNING;
+    } else if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && number == CL_COMPLETE) {
+        number = outcome.status;
     }
     memcpy(value, &number, sizeof number);
     return status;

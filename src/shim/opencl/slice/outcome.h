@@ -18,6 +18,7 @@ struct gt_cl_outcome {
     struct gt_cl_handle entry; /* also counts the launch, and each callback that is still due */
     unsigned program_references;
     bool is_running;
+    cl_int status; /* once it has ended */
     struct gt_cl_times times;
 };
 

@@ -11,6 +11,7 @@ struct declaration {
     unsigned length;                 /* likewise */
     unsigned heads;                  /* names with an opening parenthesis after them */
     bool has_macro_head;
+    bool is_obscure; /* it may define a function whose name was not recognized */
     bool is_type;
     bool is_constant;
     bool is_initialized;
@@ -81,6 +82,10 @@ static void read_macro(struct gt_cl_outline *outline, size_t name_at, size_t end
         const struct gt_cl_lexeme *lexeme = &outline->lexemes[i];
         depth += depth_change(lexeme);
         outline->tangled |= depth < 0;
+        outline->traits |=
+            gt_cl_lexeme_is(lexeme, "static") && !gt_cl_lexeme_is(lexeme + 1, "inline")
+                ? GT_CL_HIDES_VARIABLES
+                : 0;
         name->means_constant |= lexeme->name && lexeme->name->means_constant;
     }
     outline->tangled |= depth != 0;
@@ -141,10 +146,17 @@ static void end_declaration(struct reader *reader, size_t end, bool has_body)
         declaration->length > 1 && !declaration->is_type && !declaration->is_constant) {
         outline->traits |= GT_CL_VARIABLES;
     }
-    outline->items[outline->item_count++] = (struct gt_cl_item){
-        .first = declaration->first,
-        .end = end,
-        .is_ambient = declaration->has_macro_head || !(has_body || is_prototype)};
+    const bool has_attribute = last && gt_cl_lexeme_is(last, ")") && declaration->heads == 0 &&
+                               !declaration->is_obscure && !declaration->is_constant;
+    if (!has_body && last && !declaration->is_type &&
+        (declaration->has_macro_head || has_attribute || declaration->length == 1)) {
+        outline->traits |= GT_CL_HIDES_VARIABLES;
+    }
+    outline->items[outline->item_count++] =
+        (struct gt_cl_item){.first = declaration->first,
+                            .end = end,
+                            .is_ambient = declaration->has_macro_head || declaration->is_obscure ||
+                                          !(has_body || is_prototype)};
     reader->declaration = (struct declaration){.first = end};
 }
 
@@ -193,7 +205,10 @@ static void read_code(struct reader *reader, size_t at)
         end_declaration(reader, at + 1, ends_body);
         return;
     }
+    declaration->is_obscure |= gt_cl_lexeme_is(lexeme, "}") ||
+                               (gt_cl_lexeme_is(lexeme, ")") && gt_cl_lexeme_is(lexeme + 1, "("));
     if (!declaration->is_initialized) {
+        declaration->is_constant &= !gt_cl_lexeme_is(lexeme, "*");
         declaration->last = lexeme;
         declaration->length++;
     }
@@ -211,12 +226,17 @@ static void add_outer_macros(struct gt_cl_outline *outline, const struct gt_cl_l
     }
 }
 
-/* Trigraphs, and the digraphs for braces and #. */
+/* Trigraphs, the digraphs for braces and #, and characters that may be letters or spaces. */
 static bool is_disguised(const struct gt_cl_lexeme *lexeme)
 {
     const char *text = lexeme->token.text;
-    return (text[0] == '?' && text[1] == '?') || (text[0] == '<' && text[1] == '%') ||
-           (text[0] == '%' && text[1] == ':');
+    for (unsigned i = 0; lexeme->name && i < lexeme->token.length; i++) {
+        if ((unsigned char)text[i] >= 0x80) {
+            return true;
+        }
+    }
+    return text[0] == '\\' || (text[0] == '?' && text[1] == '?') ||
+           (text[0] == '<' && text[1] == '%') || (text[0] == '%' && text[1] == ':');
 }
 
 static void read_items(struct gt_cl_outline *outline)

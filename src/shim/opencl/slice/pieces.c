@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "client/slicing.h"
 #include "os/clock.h"
+#include "shim/opencl/memory/room.h"
 #include "shim/opencl/slice/lengths.h"
 #include "shim/opencl/slice/reasons.h"
 #include "shim/opencl/slice/wake.h"
@@ -15,6 +16,7 @@
 #define FEWEST_WHEN_FORCED 4
 #define MOST_AT_EXIT 256
 #define LONG_SLICE (50 * GT_MILLISECOND)
+#define SHORTAGE_PATIENCE (10 * GT_SECOND)
 #define COMPILE_PATIENCE (2 * GT_SECOND)
 
 struct piece {
@@ -111,6 +113,25 @@ static cl_int give_next(struct feed *feed, struct piece *piece)
     return status;
 }
 
+/* Memory that a driver takes only for the launch may be short for a moment. */
+static cl_int give_patiently(struct feed *feed, struct piece *piece)
+{
+    const gt_nanos since = gt_now();
+    cl_int status = give_next(feed, piece);
+    /* Slices that never began are tried as a whole instead. */
+    const bool is_last_resort = feed->pieces->count > 0 || feed->pieces->whole;
+    bool exiting = false;
+    while (gt_cl_is_shortage(status) && is_last_resort && !exiting &&
+           gt_now() < since + SHORTAGE_PATIENCE) {
+        gt_client_lock();
+        gt_cl_wake_poll(gt_cl_wake_count(), since, GT_MILLISECOND);
+        exiting = gt_cl_is_exiting();
+        gt_client_unlock();
+        status = give_next(feed, piece);
+    }
+    return status;
+}
+
 static void look_around(struct feed *feed)
 {
     feed->pace = gt_cl_pace_of(feed->pieces->side->stream, feed->pieces->launch->origin.rank);
@@ -175,7 +196,8 @@ static void measure(struct feed *feed, const struct piece *piece)
 /* An exit must not overtake the compiling that a driver does when a kernel first runs. */
 static void await_start(cl_event event)
 {
-    const gt_nanos since = gt_now();
+    static _Thread_local gt_nanos since; /* for all of this feeder's launches together */
+    since = since ? since : gt_now();
     while (gt_cl_event_status(event) > CL_RUNNING && gt_now() < since + COMPILE_PATIENCE) {
         gt_client_lock();
         gt_cl_wake_poll(gt_cl_wake_count(), since, GT_MILLISECOND);
@@ -233,7 +255,7 @@ cl_int gt_cl_pieces_run(struct gt_cl_pieces *pieces)
     while (!feed.exiting) {
         const unsigned depth = feed.finished > 0 ? DEPTH : 1;
         while (status == CL_SUCCESS && feed.given < feed.groups && feed.pending_count < depth) {
-            status = give_next(&feed, &feed.pending[feed.pending_count]);
+            status = give_patiently(&feed, &feed.pending[feed.pending_count]);
             if (status == CL_SUCCESS) {
                 gt_cl_wake_after(feed.pending[feed.pending_count++].event);
             }

@@ -11,6 +11,7 @@
 #define GPU_GROUP_SIZE 256
 /* Where the local size is free, it leaves this many groups to each compute unit of a CPU. */
 #define GROUPS_PER_CORE 512
+#define MOST_DEVICES 64
 #define SHORT_ITEMS_PER_UNIT 65536
 
 struct limits {
@@ -118,14 +119,37 @@ static void choose_local_size(struct gt_cl_plan *plan, const struct limits *limi
     }
 }
 
-static bool has_variables(const struct gt_cl_plan *plan)
+static bool has_variables(const struct gt_cl_source *source, gt_cl_traits traits,
+                          const struct gt_cl_plan *plan)
 {
+    if ((traits & GT_CL_VARIABLES) || (source->is_newer && (traits & GT_CL_HIDES_VARIABLES))) {
+        return true;
+    }
     size_t size = 0;
     gt_cl_driver(plan->program)
         ->clGetProgramBuildInfo(plan->program, plan->device,
                                 CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, sizeof size, &size,
                                 NULL);
     return size > 0;
+}
+
+/*
+ * The driver hears of slices after the commands that follow the launch. One that plans copies
+ * between memories at each enqueue, as PoCL does, would plan them in the wrong order.
+ */
+static bool may_migrate(const struct gt_cl_plan *plan, const struct limits *limits)
+{
+    cl_device_id devices[MOST_DEVICES] = {0};
+    if (!ASK(clGetContextInfo, plan->context, CL_CONTEXT_DEVICES, devices)) {
+        return true;
+    }
+    bool all_cpus = true;
+    for (size_t i = 0; i < MOST_DEVICES && devices[i]; i++) {
+        cl_device_type type = 0;
+        all_cpus &=
+            ASK(clGetDeviceInfo, devices[i], CL_DEVICE_TYPE, type) && (type & CL_DEVICE_TYPE_CPU);
+    }
+    return !all_cpus && (devices[1] || limits->is_pocl);
 }
 
 static bool offsets_are_safe(const struct gt_cl_range *range, const struct limits *limits)
@@ -149,12 +173,12 @@ static const char *objection(const struct gt_cl_source *source, gt_cl_traits tra
         {traits & GT_CL_INTERNALS, GT_CL_WHOLE_INTERNALS},
         {traits & GT_CL_DEVICE_QUEUES, GT_CL_WHOLE_DEVICE_QUEUES},
         {traits & GT_CL_REDEFINES, GT_CL_WHOLE_REDEFINES},
+        {may_migrate(plan, limits), GT_CL_WHOLE_MIGRATIONS},
         {plan->needs_probe && !limits->is_pocl, GT_CL_WHOLE_LOCAL_SIZE},
         /* PoCL compiles a kernel again for slices, twin or not. */
         {source->inexact && (plan->needs_twin || limits->is_pocl), GT_CL_WHOLE_INEXACT},
         {plan->needs_twin && (traits & GT_CL_SEES_PLACE), GT_CL_WHOLE_SEES_PLACE},
-        {plan->needs_twin && ((traits & GT_CL_VARIABLES) || has_variables(plan)),
-         GT_CL_WHOLE_VARIABLES},
+        {plan->needs_twin && has_variables(source, traits, plan), GT_CL_WHOLE_VARIABLES},
     };
     for (size_t i = 0; i < GT_COUNT(objections); i++) {
         if (objections[i].holds) {

@@ -107,7 +107,7 @@ static struct gt_cl_source *read_source(cl_program handle, const char *options,
                                         cl_uint header_count, const cl_program *header_programs,
                                         const char **header_names)
 {
-    char *text = text_of(handle);
+    char *text = gt_slicing_is_off() ? NULL : text_of(handle);
     struct gt_cl_header *headers = calloc((size_t)header_count + 1, sizeof *headers);
     struct gt_cl_source *source = NULL;
     if (text && headers && (header_count == 0 || (header_programs && header_names))) {
@@ -133,14 +133,20 @@ static cl_uint device_count_of(cl_program handle)
     return count;
 }
 
+/* A binary needs no options, but the driver may take from them whether groups must be uniform. */
+static bool is_built_alike(const struct gt_cl_source *source, const char *options)
+{
+    return options && *options ? strcmp(options, source->units[0].options) == 0
+                               : !source->allows_partial_groups;
+}
+
 /* Before the driver's call, whose callback may already make kernels. Takes over `source`. */
 static void begin_build(cl_program handle, cl_uint device_count, const char *options,
                         struct gt_cl_source *source)
 {
     const struct program before = copy_of(handle);
     enum origin origin = before.origin;
-    if (origin == FROM_BINARY && before.source &&
-        (!options || !*options || strcmp(options, before.source->units[0].options) == 0)) {
+    if (origin == FROM_BINARY && before.source && is_built_alike(before.source, options)) {
         source = gt_cl_source_hold(before.source);
     }
     const bool same = source && before.source && source->print == before.source->print;

@@ -5,6 +5,7 @@
 
 /* Shorter ones, such as asm, can be spelt with the variables of almost any program. */
 #define SHORTEST_PASTED_WORD 6
+#define COMPARE "atomic_compare_"
 
 struct walk {
     const struct gt_cl_outline *outline;
@@ -71,7 +72,9 @@ static gt_cl_traits traits_in_place(const struct gt_cl_lexeme *word, int parenth
 {
     const gt_cl_traits traits = word->name->traits;
     if (traits & GT_CL_ATOMIC) {
-        return parentheses == 0 && is_statement(word) ? GT_CL_ATOMIC : traits;
+        /* This one also gives its result through a pointer. */
+        const bool compares = strncmp(word->token.text, COMPARE, strlen(COMPARE)) == 0;
+        return !compares && parentheses == 0 && is_statement(word) ? GT_CL_ATOMIC : traits;
     }
     if (traits & GT_CL_WATCHES) {
         return is_local(word - 1) || is_local(word + 1) ? 0 : traits;

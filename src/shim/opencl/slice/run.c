@@ -1,5 +1,9 @@
 #include "shim/opencl/slice/run.h"
 
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/hash.h"
 #include "client/slicing.h"
 #include "os/clock.h"
 #include "shim/opencl/slice/lengths.h"
@@ -42,14 +46,38 @@ static struct verdict decide(struct gt_cl_pieces *pieces)
     return verdict;
 }
 
+static bool find_local_size(struct gt_cl_launch *launch, const struct gt_queue *side)
+{
+    struct gt_cl_plan *plan = &launch->plan;
+    struct gt_cl_source *source = launch->source;
+    gt_client_lock();
+    const bool known =
+        source->probed_device == plan->device &&
+        source->probed_kernel == gt_hash_text(0, plan->name) &&
+        source->probed.dimensions == plan->range.dimensions &&
+        memcmp(source->probed.global, plan->range.global, sizeof plan->range.global) == 0;
+    if (known) {
+        memcpy(plan->range.local, source->probed.local, sizeof plan->range.local);
+    }
+    gt_client_unlock();
+    if (!known && !gt_cl_probe_local_size(plan->context, plan->device, side->handle, launch->kernel,
+                                          &plan->range)) {
+        return false;
+    }
+    gt_client_lock();
+    source->probed_device = plan->device;
+    source->probed_kernel = gt_hash_text(0, plan->name);
+    source->probed = plan->range;
+    gt_client_unlock();
+    return true;
+}
+
 /* Sets the program to slice with. Returns why there is none, or NULL. */
 static const char *prepare_slices(struct gt_cl_pieces *pieces, bool exiting, cl_program *program)
 {
     struct gt_cl_launch *launch = pieces->launch;
     struct gt_cl_plan *plan = &launch->plan;
-    if (plan->needs_probe &&
-        (exiting || !gt_cl_probe_local_size(plan->context, plan->device, pieces->side->handle,
-                                            launch->kernel, &plan->range))) {
+    if (plan->needs_probe && (exiting || !find_local_size(launch, pieces->side))) {
         return GT_CL_WHOLE_LOCAL_SIZE;
     }
     if (!gt_cl_plan_has_enough_groups(plan)) {
@@ -123,7 +151,7 @@ static void CL_CALLBACK end_after_exit(cl_event event GT_UNUSED, cl_int status, 
 
 void gt_cl_run(struct gt_cl_launch *launch, const struct gt_queue *side)
 {
-    cl_int status = gt_cl_event_status(launch->head);
+    cl_int status = gt_cl_launch_readiness(launch);
     if (status < CL_COMPLETE) {
         gt_cl_launch_end(launch, status);
         return;
@@ -145,6 +173,11 @@ void gt_cl_run(struct gt_cl_launch *launch, const struct gt_queue *side)
     }
     if (status == CL_SUCCESS) {
         learn(&pieces, &verdict, began);
+    } else {
+        /* The enqueue has returned, and the program may have no event to learn it from. */
+        gt_warn("kernel %s failed with OpenCL error %d after %" PRIu64
+                " slices; with GPUTURN_SLICE=off the driver reports such errors itself",
+                launch->plan.name, status, pieces.count);
     }
     gt_cl_launch_end(launch, status);
 }

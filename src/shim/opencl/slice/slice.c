@@ -68,7 +68,8 @@ static enum course first_look(struct gt_cl_call *call, const struct gt_cl_kernel
         return COURSE_SETTLED;
     }
     const bool is_short = known && known->measured < pace.longest && !launch->is_suspect;
-    if (!launch->plan.is_forced && (known ? is_short : gt_cl_feeders_untried() >= MOST_UNTRIED)) {
+    if (!launch->plan.is_forced &&
+        (known ? is_short : gt_cl_feeders_untried(launch->kind) >= MOST_UNTRIED)) {
         call->whole = known ? known->whole : GT_CL_WHOLE_UNEXPECTED;
         return COURSE_WHOLE;
     }
@@ -123,6 +124,7 @@ static cl_int take_over(const struct gt_cl_request *request, const struct gt_que
         gt_cl_feeder_hand(feeder, NULL);
         return status;
     }
+    gt_cl_launch_keep_waits(launch, request);
     launch->kernel = request->kernel;
     launch->driver->clRetainKernel(launch->kernel);
     if (request->event) {

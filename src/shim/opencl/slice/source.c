@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "base/util.h"
 #include "shim/opencl/slice/reach.h"
 
 static void note_options(struct gt_cl_source *source, const char *text, bool of_unit)
@@ -11,9 +12,21 @@ static void note_options(struct gt_cl_source *source, const char *text, bool of_
     source->print = gt_hash_text(source->print, text);
     source->foreign |= options.foreign;
     source->inexact |= options.inexact;
+    source->is_newer |= options.is_newer;
     source->unoptimized |= options.unoptimized;
     source->allows_partial_groups &= options.allows_partial_groups || !of_unit;
     gt_cl_options_free(&options);
+}
+
+static bool driver_adds_options(void)
+{
+    static const char *const variables[] = {"POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS",
+                                            "AMD_OCL_BUILD_OPTIONS_APPEND"};
+    bool found = false;
+    for (size_t i = 0; i < GT_COUNT(variables); i++) {
+        found = found || getenv(variables[i]);
+    }
+    return found;
 }
 
 struct gt_cl_source *gt_cl_source_new(const struct gt_cl_unit *units, size_t count,
@@ -25,6 +38,7 @@ struct gt_cl_source *gt_cl_source_new(const struct gt_cl_unit *units, size_t cou
     }
     source->references = 1;
     source->unit_count = count;
+    source->foreign = driver_adds_options();
     source->allows_partial_groups = true;
     bool complete = true;
     for (size_t i = 0; i < count; i++) {

@@ -28,12 +28,16 @@ struct gt_cl_source {
     atomic_uint references;
     uint64_t print;     /* of all the text and options */
     char *link_options; /* NULL unless it was compiled and linked in two steps */
-    bool foreign;       /* these three: in any unit's options */
+    bool foreign;       /* these four: in any unit's options */
     bool inexact;
     bool unoptimized;
+    bool is_newer;
     bool allows_partial_groups; /* in all */
     struct gt_cl_outline *_Atomic outline;
     /* With the client's lock. */
+    cl_device_id probed_device;
+    uint64_t probed_kernel;    /* a print of its name */
+    struct gt_cl_range probed; /* the last range whose local size the driver was asked for */
     size_t twin_count;
     struct gt_cl_twin *twins[GT_CL_MOST_TWINS];
     size_t unit_count;

@@ -136,5 +136,6 @@ bool gt_cl_groups_may_wait(gt_cl_traits traits, bool unoptimized)
     /* Plain reads are repeated too, if a fence or a barrier stands between them. */
     const bool rereads = traits & GT_CL_GLOBAL_FLAG;
     return (traits & GT_CL_WATCHES) || (rereads && (traits & (GT_CL_FENCE | GT_CL_ATOMIC))) ||
-           ((traits & GT_CL_OPEN_LOOP) && (rereads || unoptimized || (traits & GT_CL_ATOMIC)));
+           ((traits & GT_CL_OPEN_LOOP) &&
+            (rereads || unoptimized || (traits & (GT_CL_ATOMIC | GT_CL_FENCE))));
 }

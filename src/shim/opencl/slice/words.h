@@ -22,6 +22,7 @@ enum gt_cl_trait {
     GT_CL_VARIABLES = 1 << 14, /* that outlast a launch */
     GT_CL_UNREAD_FILES = 1 << 15,
     GT_CL_UNREADABLE = 1 << 16,
+    GT_CL_HIDES_VARIABLES = 1 << 17, /* perhaps, in a macro */
 };
 
 /* A set of enum gt_cl_trait. */
