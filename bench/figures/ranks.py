@@ -52,7 +52,9 @@ def stepping() -> Iterator[Figure]:
         times = interleave({"on": lambda: step("on"), "off": lambda: step("off")}, ROUNDS)
     added = differences(times["on"], times["off"])
     note = f"to {statistics.median(times['off']):.0f} ms; {interval(added, 0)}"
-    yield Figure("the plugin adds, step of 8 tasks", statistics.median(added), "ms", digits=0, note=note)
+    yield Figure(
+        "the plugin adds, step of 8 tasks", statistics.median(added), "ms", digits=0, note=note
+    )
 
 
 def measure() -> Iterator[Figure]:

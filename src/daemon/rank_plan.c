@@ -1,149 +1,12 @@
-/* Gathers the submissions of a launch's ranks, and adds their needs up. */
+/* Adds up the needs of a launch's ranks, and deals the job's devices to them. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
-#include "daemon/control.h"
 #include "daemon/devices.h"
-#include "daemon/job.h"
 #include "daemon/peer.h"
 #include "daemon/ranks.h"
 #include "daemon/users.h"
 #include "daemon/visibility.h"
-#include "os/clock.h"
-#include "os/rank_id.h"
-
-/* Launchers start a node's ranks together. One that takes longer may not be under gputurn. */
-#define GATHERING (2 * GT_SECOND)
-
-/* NULL unless it is a submission that says, sensibly, which rank it is. */
-static const json_t *rank_in(const json_t *submission)
-{
-    const json_t *rank = json_object_get(submission, "rank");
-    const size_t length = strlen(gt_json_string(rank, "launch", ""));
-    const bool sensible = strcmp(gt_json_string(submission, "op", ""), "submit") == 0 &&
-                          strlen(gt_json_string(submission, "token", "")) == GT_TOKEN_SIZE - 1 &&
-                          length > 0 && length < sizeof((struct ranks *)NULL)->launch &&
-                          gt_json_count(rank, "local") < gt_json_count(rank, "local_size") &&
-                          gt_json_count(rank, "local_size") <= GT_MOST_LOCAL_RANKS;
-    return sensible ? rank : NULL;
-}
-
-static unsigned local_of(const json_t *submission)
-{
-    return (unsigned)gt_json_count(rank_in(submission), "local");
-}
-
-static unsigned count_of(const json_t *submission)
-{
-    return (unsigned)gt_json_count(rank_in(submission), "local_size");
-}
-
-static const char *launch_of(const json_t *submission)
-{
-    return gt_json_string(rank_in(submission), "launch", "");
-}
-
-static struct job *job_with(const struct peer *peer, const json_t *submission, const char *key)
-{
-    return gt_job_with_token(peer->daemon, peer->user, gt_json_string(submission, key, "none"));
-}
-
-/* A script may run one job after another in each rank: the oldest with room is the right one. */
-struct job *gt_ranks_find_job(const struct peer *peer, const json_t *submission)
-{
-    struct job *found = NULL;
-    if (!rank_in(submission)) {
-        return NULL;
-    }
-    const struct job *parent = job_with(peer, submission, "parent");
-    GT_LIST_EACH (struct gt_job, core, &peer->daemon->policy.jobs, link) {
-        const struct ranks *ranks = job_of(core)->ranks;
-        if (ranks && job_of(core)->user == peer->user && ranks->count == count_of(submission) &&
-            strcmp(ranks->launch, launch_of(submission)) == 0 && job_of(core->parent) == parent &&
-            !*ranks->items[local_of(submission)].token && (!found || core->id < found->core.id)) {
-            found = job_of(core);
-        }
-    }
-    return found;
-}
-
-/* Fills in the waiting peers of the other ranks, by local rank. Returns how many there are. */
-static unsigned find_waiting(const struct peer *peer, const json_t *submission,
-                             struct peer *waiting[GT_MOST_LOCAL_RANKS])
-{
-    unsigned found = 0;
-    memset(waiting, 0, count_of(submission) * sizeof(struct peer *));
-    GT_LIST_EACH (struct peer, other, &peer->daemon->peers, link) {
-        const json_t *theirs = other->parked;
-        if (rank_in(theirs) && !other->doomed && !other->supervised && other->user == peer->user &&
-            strcmp(launch_of(theirs), launch_of(submission)) == 0 &&
-            count_of(theirs) == count_of(submission) && local_of(theirs) != local_of(submission) &&
-            !waiting[local_of(theirs)] && !job_with(other, theirs, "token") &&
-            job_with(other, theirs, "parent") == job_with(peer, submission, "parent")) {
-            waiting[local_of(theirs)] = other;
-            found++;
-        }
-    }
-    return found;
-}
-
-static bool check_is_due;
-
-static void check_later(struct daemon *daemon, event_callback_fn check)
-{
-    const struct timeval delay = gt_timeval(GATHERING / 8);
-    check_is_due =
-        check_is_due || event_base_once(daemon->loop, -1, EV_TIMEOUT, check, daemon, &delay) == 0;
-}
-
-static void on_check_due(evutil_socket_t fd GT_UNUSED, short what GT_UNUSED, void *context)
-{
-    struct daemon *daemon = context;
-    check_is_due = false;
-    gt_control_resume(daemon);
-    GT_LIST_EACH (struct peer, peer, &daemon->peers, link) {
-        if (rank_in(peer->parked)) {
-            check_later(daemon, on_check_due);
-        }
-    }
-}
-
-void gt_ranks_note_arrival(struct peer *peer, json_t *submission)
-{
-    if (count_of(submission) > 1) {
-        json_object_set_new(submission, "gather_until", json_integer(gt_now() + GATHERING));
-        check_later(peer->daemon, on_check_due);
-    }
-}
-
-bool gt_ranks_are_expected(const struct peer *peer, const json_t *submission)
-{
-    struct peer *waiting[GT_MOST_LOCAL_RANKS];
-    return count_of(submission) > 1 && !gt_json_flag(submission, "running") &&
-           gt_now() < (gt_nanos)gt_json_count(submission, "gather_until") &&
-           !job_with(peer, submission, "token") && !gt_ranks_find_job(peer, submission) &&
-           find_waiting(peer, submission, waiting) + 1 < count_of(submission);
-}
-
-void gt_ranks_gather(const struct peer *peer, const json_t *submission, struct job *job,
-                     const struct gt_error *error)
-{
-    struct peer *waiting[GT_MOST_LOCAL_RANKS];
-    find_waiting(peer, submission, waiting);
-    for (unsigned i = 0; i < count_of(submission); i++) {
-        if (!waiting[i]) {
-            continue;
-        }
-        json_auto_t *theirs = waiting[i]->parked;
-        waiting[i]->parked = NULL;
-        if (job) {
-            gt_ranks_adopt(job, waiting[i], theirs);
-        } else {
-            gt_peer_send_error(waiting[i], error);
-        }
-    }
-}
 
 static unsigned size_of(gt_device_set set)
 {
@@ -321,7 +184,7 @@ static bool plan_ranks(const struct peer *peer, const json_t *submission, const 
 {
     struct peer *waiting[GT_MOST_LOCAL_RANKS];
     gt_device_set choices[GT_MOST_LOCAL_RANKS];
-    find_waiting(peer, submission, waiting);
+    gt_ranks_find_waiting(peer, submission, waiting);
     const struct gt_needs this_one = plan->needs;
     unsigned like_this = ranks->count; /* the first that was planned from `submission` */
     plan->needs.cpus = 0;
@@ -360,17 +223,18 @@ static bool plan_ranks(const struct peer *peer, const json_t *submission, const 
 bool gt_ranks_plan(const struct peer *peer, const json_t *submission, const struct job *parent,
                    struct gt_plan *plan, struct ranks **ranks, struct gt_error *error)
 {
-    const json_t *rank = rank_in(submission);
+    const json_t *rank = gt_rank_in(submission);
+    const unsigned count = (unsigned)gt_json_count(rank, "local_size");
     struct user with_them = *peer->user;
-    with_them.processes += GT_MAX(count_of(submission), 1U) - 1;
+    with_them.processes += GT_MAX(count, 1U) - 1;
     *ranks = NULL;
     if (rank && !gt_user_may_add_process(peer->daemon, &with_them, error)) {
         *plan = (struct gt_plan){.priority = GT_PRIORITY_NORMAL};
-        return gt_fail_within(error, "with its %u ranks here", count_of(submission));
+        return gt_fail_within(error, "with its %u ranks here", count);
     }
-    *ranks = rank ? gt_ranks_new(count_of(submission)) : NULL;
+    *ranks = rank ? gt_ranks_new(count) : NULL;
     if (rank) {
-        gt_copy((*ranks)->launch, sizeof(*ranks)->launch, launch_of(submission));
+        gt_copy((*ranks)->launch, sizeof(*ranks)->launch, gt_json_string(rank, "launch", ""));
         gt_valid_utf8((*ranks)->launcher, sizeof(*ranks)->launcher,
                       gt_json_string(rank, "launcher", ""));
         (*ranks)->size = (unsigned)gt_json_count(rank, "size");

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "daemon/needs.h"
+#include "os/rank_id.h"
 
 struct rank {
     struct job *job;
@@ -35,7 +36,14 @@ struct ranks {
     struct rank items[]; /* by local rank */
 };
 
-/* rank_plan.c: from submissions to needs. */
+/* rank_gather.c */
+
+/* Its "rank", or NULL unless it is a submission that says, sensibly, which rank it is. */
+const json_t *gt_rank_in(const json_t *submission);
+
+/* Fills in the waiting peers of the other ranks, by local rank. Returns how many there are. */
+unsigned gt_ranks_find_waiting(const struct peer *peer, const json_t *submission,
+                               struct peer *waiting[GT_MOST_LOCAL_RANKS]);
 
 /* Call it once for each submission. Then, whether that should wait for the other ranks'. */
 void gt_ranks_note_arrival(struct peer *peer, json_t *submission);
@@ -44,13 +52,15 @@ bool gt_ranks_are_expected(const struct peer *peer, const json_t *submission);
 /* The job that has kept a place for this rank, or NULL. */
 struct job *gt_ranks_find_job(const struct peer *peer, const json_t *submission);
 
-/* gt_plan_job for any job. Even a failure may set *ranks, which is then the caller's. */
-bool gt_ranks_plan(const struct peer *peer, const json_t *submission, const struct job *parent,
-                   struct gt_plan *plan, struct ranks **ranks, struct gt_error *error);
-
 /* Takes the other waiting ranks of the launch into `job`; or, with none, gives them the error. */
 void gt_ranks_gather(const struct peer *peer, const json_t *submission, struct job *job,
                      const struct gt_error *error);
+
+/* rank_plan.c */
+
+/* gt_plan_job for any job. Even a failure may set *ranks, which is then the caller's. */
+bool gt_ranks_plan(const struct peer *peer, const json_t *submission, const struct job *parent,
+                   struct gt_plan *plan, struct ranks **ranks, struct gt_error *error);
 
 /* What each rank gets out of `devices`, by local rank. The caller frees it. */
 gt_device_set *gt_ranks_deal(const struct ranks *ranks, gt_device_set devices);

@@ -9,7 +9,7 @@
 
 enum {
     MOST_VALUES = 4, /* that are printed for one name */
-    MOST_RANKS = 1 << 24,
+    MOST_RANKS = 1 << 20,
 };
 
 static int fewest_first(const json_t *left, const json_t *right)

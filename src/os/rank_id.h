@@ -38,6 +38,9 @@ struct gt_portion {
 /* Deals devices to ranks: in turn if they are too few, and otherwise a run to each. */
 static inline struct gt_portion gt_portion_of(unsigned position, unsigned ranks, unsigned devices)
 {
+    if (ranks == 0 || devices == 0) {
+        return (struct gt_portion){0, 0};
+    }
     if (ranks >= devices) {
         return (struct gt_portion){position % devices, 1};
     }

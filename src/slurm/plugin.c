@@ -28,7 +28,7 @@ static struct link *link_of_task(spank_t spank)
 {
     int task = -1;
     spank_get_item(spank, S_TASK_ID, &task);
-    return task >= 0 && (uint32_t)task < link_count ? &links[task] : NULL;
+    return links && task >= 0 && (uint32_t)task < link_count ? &links[task] : NULL;
 }
 
 GT_EXPORT int slurm_spank_init(spank_t spank, int count GT_UNUSED, char *arguments[] GT_UNUSED)
@@ -56,10 +56,12 @@ GT_EXPORT int slurm_spank_user_init(spank_t spank, int count GT_UNUSED, char *ar
         links[link_count++] = (struct link){ends[0], ends[1], status.st_ino};
     }
     /* Slurm has yet to open the tasks' pipes, and must not be left short of descriptors. */
-    for (const bool short_of_them = link_count < tasks; short_of_them && link_count > 0;) {
-        link_count--;
-        gt_close(&links[link_count].ours);
-        gt_close(&links[link_count].theirs);
+    if (links && link_count < tasks) {
+        while (link_count > 0) {
+            link_count--;
+            gt_close(&links[link_count].ours);
+            gt_close(&links[link_count].theirs);
+        }
     }
     return ESPANK_SUCCESS;
 }

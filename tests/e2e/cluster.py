@@ -207,7 +207,9 @@ def spinning_compiler(cluster):
     compiler's pid.
     """
     compiler = f"STUCK_NAME=compiler exec {STUCK} read-line <&-"
-    srun = cluster.spawn(f"exec srun -N2 --ntasks-per-node=4 --mpi=pmi2 {MPICH_RANKS} 5 run '{compiler}'")
+    srun = cluster.spawn(
+        f"exec srun -N2 --ntasks-per-node=4 --mpi=pmi2 {MPICH_RANKS} 5 run '{compiler}'"
+    )
     lines = [srun.stdout.readline().split() for _ in range(9)]
     assert all(lines), srun.communicate(timeout=PATIENCE)[1]
     (pid,) = (int(words[1]) for words in lines if words[0] == "stuck")

@@ -36,11 +36,16 @@ def finding(report, check):
 @needs_slurm
 def test_only_what_differs_between_nodes_and_from_the_shell_is_shown(gputurn):
     cluster = Cluster(gputurn)
-    quiet = json.loads(cluster("srun -N2 -n4 --ntasks-per-node=2 gputurn doctor | gputurn doctor --compare --json").stdout)
+    quiet = json.loads(
+        cluster(
+            "srun -N2 -n4 --ntasks-per-node=2 gputurn doctor | gputurn doctor --compare --json"
+        ).stdout
+    )
     assert (quiet["reports"], quiet["nodes"], quiet["differences"]) == (4, ["n1", "n2"], [])
 
-    odd = "[ $SLURMD_NODENAME = n1 ] || { export OCL_ICD_VENDORS=/none; exec setarch --uname-2.6 \"$@\"; }"
-    ranks = f"(ulimit -Sl 64; srun -l -N2 -n4 --ntasks-per-node=2 sh -c '{odd}; exec \"$@\"' sh gputurn doctor --record)"
+    odd = 'exec env OCL_ICD_VENDORS=/none setarch --uname-2.6 "$@"'
+    wrapper = f"sh -c '[ $SLURMD_NODENAME = n1 ] || {odd}; exec \"$@\"' sh"
+    ranks = f"(ulimit -Sl 64; srun -l -N2 --ntasks-per-node=2 {wrapper} gputurn doctor --record)"
     text = cluster(f"{ranks} | gputurn doctor --compare", status=1).stdout
     assert "limit on locked memory (RLIMIT_MEMLOCK)\n    ranks 0-3 on n1, n2: soft 64 KiB" in text
     assert "\nkernel\n    ranks 2-3 on n2: 2.6." in text
@@ -61,11 +66,14 @@ def test_descriptors_signals_affinity_and_libraries_of_one_rank(gputurn):
     listing = gputurn.native("ldd", MPICH_RANKS).stdout.split()
     shutil.copy(listing[listing.index("libm.so.6") + 2], libraries)
     cpu = min(os.sched_getaffinity(0))
-    odd = f'exec env --ignore-signal=USR1 LD_LIBRARY_PATH={libraries} taskset -c {cpu} "$@" <&- 9>lock'
+    odd = f"exec env --ignore-signal=USR1 LD_LIBRARY_PATH={libraries}"
+    odd += f' taskset -c {cpu} "$@" <&- 9>lock'
     script = f'[ $PMI_RANK != 2 ] || {odd}; exec "$@"'
     program = ("--program", MPICH_RANKS)
     command = (*MPICH.mpiexec, "-n", 3, "sh", "-c", script, "sh", *RECORD, *program)
-    found = differences(compare(gputurn, gputurn.native(*command, cwd=gputurn.dir).stdout, *program))
+    found = differences(
+        compare(gputurn, gputurn.native(*command, cwd=gputurn.dir).stdout, *program)
+    )
     assert found["standard input"] == [([2], False, "closed"), ([0, 1], True, "open")]
     assert found["other open files"][0] == ([2], False, f"{gputurn.dir}/lock")
     assert found["CPU affinity"][0] == ([2], False, str(cpu))
@@ -79,10 +87,19 @@ def test_descriptors_signals_affinity_and_libraries_of_one_rank(gputurn):
 @pytest.mark.parametrize("built", [MPICH, OPEN_MPI], ids=["mpich", "openmpi"])
 def test_the_wrong_launcher_is_flagged_exactly_when_every_rank_is_0_of_1(gputurn, launcher, built):
     launch = (*launcher.mpiexec, "-n", 2)
-    env = {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_pml": "ob1", "OMPI_MCA_ess_singleton_isolated": "1"}
+    env = {
+        "OMPI_MCA_btl": "self,vader",
+        "OMPI_MCA_pml": "ob1",
+        "OMPI_MCA_ess_singleton_isolated": "1",
+    }
     # Two that each think themselves alone race for one session folder.
     apart = f'export TMPDIR={gputurn.dir}/$$; mkdir $TMPDIR; exec "$0"'
-    alone = gputurn.native(*launch, "sh", "-c", apart, built.program, env=env).stdout.count("ready 0 1 ") == 2
+    alone = (
+        gputurn.native(*launch, "sh", "-c", apart, built.program, env=env).stdout.count(
+            "ready 0 1 "
+        )
+        == 2
+    )
     assert alone == (launcher != built)
     report = compare(gputurn, gputurn.native(*launch, *RECORD, "--program", built.program).stdout)
     flagged = finding(report, "mpi-launcher")
@@ -113,7 +130,9 @@ def test_two_jobs_bound_to_the_same_core(gputurn):
     launch = (*OPEN_MPI.mpiexec, "--bind-to", "hwthread", "-n", 1)
     first, second = (gputurn.native(*launch, GPUTURN, "doctor", "--json").stdout for _ in range(2))
     # Other tests' ranks may be bound there at this moment.
-    first, second = (json.dumps({**json.loads(text), "neighbours": []}) + "\n" for text in (first, second))
+    first, second = (
+        json.dumps({**json.loads(text), "neighbours": []}) + "\n" for text in (first, second)
+    )
     assert not finding(compare(gputurn, first), "shared-core")
     assert "same core" in finding(compare(gputurn, first + second), "shared-core")["summary"]
 
@@ -131,8 +150,18 @@ def test_bad_input_is_explained(gputurn):
     assert "no file" in gputurn("doctor", "--program", "no such; thing", status=1).stderr
     gputurn("doctor", "--record", "--compare", status=2)
     whole = gputurn("doctor", "--record").stdout
-    odd = {"passed": [], "start": {"\x1b[2J": 1, "kernel": "\x07"}, "launch": 5, "cpus": [None], "size": 9}
-    text = whole + whole.splitlines()[0].replace("record ", "record 0", 1)[:-5] + f"\n{json.dumps(odd)}\n"
+    odd = {
+        "passed": [],
+        "start": {"\x1b[2J": 1, "kernel": "\x07"},
+        "launch": 5,
+        "cpus": [None],
+        "size": 9,
+    }
+    text = (
+        whole
+        + whole.splitlines()[0].replace("record ", "record 0", 1)[:-5]
+        + f"\n{json.dumps(odd)}\n"
+    )
     result = gputurn("doctor", "--compare", stdin_text=text, status=None)
     assert "left out: 1" in result.stderr and "2 reports" in result.stdout
     assert "\x1b" not in result.stdout and "\x07" not in result.stdout

@@ -27,9 +27,9 @@ def mpich():
     return MPICH
 
 
-def cards(gputurn, count=2):
-    """That many NVIDIA cards of 1 GiB. Returns their ids."""
-    finite = FiniteDriver(gputurn, largest=1024 * MIB, devices=count)
+def cards(gputurn, count=2, size=1024 * MIB):
+    """That many NVIDIA cards. Returns their ids."""
+    finite = FiniteDriver(gputurn, size, largest=size, devices=count)
     gputurn.env.update(finite.env, FINITE_CARDS="1", LD_LIBRARY_PATH=str(DOUBLES))
     return [device["id"] for device in gputurn.json("devices")["devices"]]
 
@@ -100,7 +100,7 @@ def test_a_real_program_is_one_job_with_rank_numbers(gputurn, mpi, launch):
 
 def test_a_rank_has_its_launchers_descriptors_and_variables(gputurn, mpi):
     script = "ls /proc/$$/fd; env | cut -d= -f1 | sed s/^/variable:/"
-    script = f'[ ${mpi.rank_variable} = 0 ] || {{ {script}; }}'
+    script = f"[ ${mpi.rank_variable} = 0 ] || {{ {script}; }}"
     native = gputurn.native(*mpi.mpiexec, "-n", 2, "sh", "-c", script).stdout.split()
     managed = gputurn.native(*under(mpi, 2), "sh", "-c", script).stdout.split()
     assert {word for word in managed if word.isdigit()} == {w for w in native if w.isdigit()}
@@ -124,7 +124,10 @@ def test_programs_that_all_take_the_first_device_get_one_each(gputurn, mpich, la
     for size, rank in enumerate(gang.ranks, 1):
         assert rank("devices") == 1
         rank(f"alloc a {100 * size}")
-    used = [device["holders"][0]["memory"] // (100 * MIB) for device in gputurn.json("status")["devices"]]
+    used = [
+        device["holders"][0]["memory"] // (100 * MIB)
+        for device in gputurn.json("status")["devices"]
+    ]
     assert used == [1, 2]
     assert [rank["devices"] for rank in gputurn.job("app")["ranks"]] == [[ids[0]], [ids[1]]]
     gang.end()
@@ -156,7 +159,9 @@ def test_two_jobs_never_each_hold_half(gputurn, mpich):
         run = (GPUTURN, "run", "--name", name, "--gpu-mem", "600M", *until(go[name]))
         launchers.append(gputurn.spawn(*mpich.mpiexec, "-n", 2, "sh", "-c", delay, "sh", *run))
         first = gputurn.await_job(name, state="running" if name == "first" else "queued")
-    assert [device["memory_reserved"] for device in gputurn.json("status")["devices"]] == [600 * MIB] * 2
+    assert [device["memory_reserved"] for device in gputurn.json("status")["devices"]] == [
+        600 * MIB
+    ] * 2
     assert first["pids"] == []
     go["late"].touch()
     assert len({rank["devices"][0] for rank in await_ranks(gputurn, "first", 2)["ranks"]}) == 2
@@ -173,7 +178,8 @@ def test_two_jobs_never_each_hold_half(gputurn, mpich):
 def test_as_separate_jobs_they_do_each_hold_half(gputurn, mpich):
     cards(gputurn)
     for name in ("first", "second"):
-        delay = f'[ $PMI_RANK = 0 ] || {until(gputurn.dir / "late")[2]}; exec "$@" {name}$PMI_RANK sleep 1000'
+        late = until(gputurn.dir / "late")[2]
+        delay = f'[ $PMI_RANK = 0 ] || {late}; exec "$@" {name}$PMI_RANK sleep 1000'
         run = (GPUTURN, "run", "--no-ranks", "--gpu-mem", "600M", "--name")
         gputurn.spawn(*mpich.mpiexec, "-n", 2, "sh", "-c", delay, "sh", *run)
         gputurn.await_job(f"{name}0", state="running")
@@ -185,12 +191,14 @@ def test_as_separate_jobs_they_do_each_hold_half(gputurn, mpich):
 def test_needs_are_each_ranks_and_add_up(gputurn, mpich):
     (gputurn.dir / "gputurn.conf").write_text("[machine]\ncpus = 6\n")
     cards(gputurn)
-    gang = Gang(gputurn, under(mpich, 4, "--name", "app", "--gpu-mem", "300M", "--cpus", 1), "app", 4)
+    gang = Gang(
+        gputurn, under(mpich, 4, "--name", "app", "--gpu-mem", "300M", "--cpus", 1), "app", 4
+    )
     assert gang.ranks[3]("total") == 300 * MIB
     with pytest.raises(Refused):
         gang.ranks[3]("alloc a 400")
-    for rank in gang.ranks:
-        rank("alloc a 280")
+    for rank in gang.ranks[1::2]:  # on one device, more together than each one's cap
+        rank("alloc a 160")
     job = gputurn.job("app")
     assert (job["cpus"], job["gpu_memory_planned"]) == (4, 600 * MIB)
     gang.end()
@@ -226,15 +234,16 @@ def test_ranks_are_held_and_resumed_together(gputurn, mpich, launch):
 
 
 def test_undeclared_jobs_that_each_hold_half_both_finish(gputurn, mpich):
-    (device,) = cards(gputurn, 1)
+    (device,) = cards(gputurn, 1, 128 * MIB)
     gputurn("stop")
     (gputurn.dir / "gputurn.conf").write_text(f"[device {device}]\nidle-grace = 1h\n")
-    first, second = (Gang(gputurn, under(mpich, 2, "--name", name), name, 2) for name in "ab")
-    first.ranks[0]("alloc a 400")
-    second.ranks[0]("alloc a 400")
-    first.ranks[1].send("alloc a 400")
-    second.ranks[1].send("alloc a 400")
-    for gang in (first, second):
+    gangs = []
+    for name in ("first", "second"):
+        gangs.append(Gang(gputurn, under(mpich, 2, "--name", name), name, 2))
+        gangs[-1].ranks[0]("alloc a 50")
+    for gang in reversed(gangs):
+        gang.ranks[1].send("alloc a 50")
+    for gang in gangs:
         gang.ranks[1].receive()
         assert [rank("verify a") for rank in gang.ranks] == [0, 0]
         gang.end()
@@ -257,7 +266,11 @@ def test_runs_in_turn_are_jobs_in_turn_and_a_ranks_helper_is_no_rank(gputurn, mp
     script = f"{run} one true; {run} two sh -c '[ $PMI_RANK = 0 ] || {run} helper true'"
     gputurn.native(*mpich.mpiexec, "-n", 2, "sh", "-c", script)
     wait_until(lambda: not gputurn.json("status")["jobs"], "the jobs to end")
-    assert sorted(job["name"] for job in gputurn.json("history")["jobs"]) == ["helper", "one", "two"]
+    assert sorted(job["name"] for job in gputurn.json("history")["jobs"]) == [
+        "helper",
+        "one",
+        "two",
+    ]
 
 
 @pytest.mark.parametrize("launch", [under, around])
@@ -266,7 +279,8 @@ def test_each_rank_has_a_private_folder_that_is_removed(gputurn, mpi, launch):
     place.mkdir()
     kept.mkdir()
     (kept / "file").touch()
-    script = f"cd $TMPDIR && mkdir same && ln -s {kept} same/link && chmod 0 same && stat -c '%a %n' $PWD"
+    script = f"cd $TMPDIR && mkdir same && ln -s {kept} same/link && chmod 0 same"
+    script += " && stat -c '%a %n' $PWD"
     command = (*launch(mpi, 3, "--private-tmp"), "sh", "-c", script)
     lines = gputurn.native(*command, env={"TMPDIR": str(place)}).stdout.splitlines()
     assert len(set(lines)) == 3 and all(line.startswith(f"700 {place}/") for line in lines)
@@ -277,7 +291,9 @@ def test_the_folder_of_a_killed_job_goes_with_the_next(gputurn):
     env = {"TMPDIR": str(gputurn.dir)}
     folders = {}
     for name in ("killed", "alive"):
-        run = gputurn.start("--name", name, "--private-tmp", "sh", "-c", "echo $TMPDIR; exec cat", env=env)
+        run = gputurn.start(
+            "--name", name, "--private-tmp", "sh", "-c", "echo $TMPDIR; exec cat", env=env
+        )
         folders[name] = Path(run.stdout.readline().strip())
     job = wait_until(lambda: (job := gputurn.job("killed"))["pids"] and job, "its pid")
     os.kill(job["supervisor_pid"], signal.SIGKILL)
@@ -314,7 +330,9 @@ def test_positions_count_only_the_cards_that_a_cgroup_allows(gputurn):
     confined = (*stuck.private_mounts().split(), "sh", "-c", script, "sh", GPUTURN, "run")
 
     def placed(*options, **env):
-        return gputurn.native(*confined, *options, "printenv", "CUDA_VISIBLE_DEVICES", env=env).stdout.strip()
+        return gputurn.native(
+            *confined, *options, "printenv", "CUDA_VISIBLE_DEVICES", env=env
+        ).stdout.strip()
 
     assert placed("--gpus", 1, CUDA_VISIBLE_DEVICES="0") == ids[1]
     assert placed("--gpus", 1, CUDA_VISIBLE_DEVICES="1,7,0") == ids[2]

@@ -28,16 +28,22 @@ def each_rank(cluster, launch, variable):
 def history(cluster, node, count, gpus=None):
     def ended():
         jobs = cluster.ask(node, "history", gpus)["jobs"]
-        return sum(bool(job["ended"]) for job in jobs) == count and sorted(jobs, key=lambda job: job["id"])
+        return sum(bool(job["ended"]) for job in jobs) == count and sorted(
+            jobs, key=lambda job: job["id"]
+        )
 
     return wait_until(ended, f"{count} jobs in the history of {node}")
 
 
-@pytest.mark.parametrize("plugin, wrapper", [(None, "gputurn run --"), ("", ""), ("", "gputurn run --")])
+@pytest.mark.parametrize(
+    "plugin, wrapper", [(None, "gputurn run --"), ("", ""), ("", "gputurn run --")]
+)
 def test_each_nodes_ranks_are_one_job(gputurn, plugin, wrapper):
     cluster = Cluster(gputurn, plugin)
     wait = "until [ -e go ]; do sleep 0.02; done"
-    srun = cluster.spawn(f"srun -N2 -n4 --ntasks-per-node=2 --mpi=pmi2 {wrapper} {MPICH_RANKS} 0 run '{wait}'")
+    srun = cluster.spawn(
+        f"srun -N2 -n4 --ntasks-per-node=2 --mpi=pmi2 {wrapper} {MPICH_RANKS} 0 run '{wait}'"
+    )
     pids = read_ready(srun, 4)
     for node, ranks in (("n1", [0, 1]), ("n2", [2, 3])):
         (job,) = cluster.ask(node, "status")["jobs"]
@@ -107,9 +113,20 @@ def test_options_and_mappings_set_priority_and_class(gputurn):
     cluster("srun -w n1 --gputurn=off true")
     cluster("srun -w n1 sh -c 'exit 3'", status=3)
     jobs = history(cluster, "n1", 6)
-    assert [job["priority"] for job in jobs] == ["urgent", "high", "normal", "high", "low", "normal"]
+    assert [job["priority"] for job in jobs] == [
+        "urgent",
+        "high",
+        "normal",
+        "high",
+        "low",
+        "normal",
+    ]
     assert (jobs[0]["class"], jobs[-1]["exit_status"]) == ("seal", 3)
-    for option, words in (("priority=hihg", "high"), ("mem=lots", "lots"), ("spread=2", "on or off")):
+    for option, words in (
+        ("priority=hihg", "high"),
+        ("mem=lots", "lots"),
+        ("spread=2", "on or off"),
+    ):
         refusal = cluster(f"srun --gputurn-{option} true", status=None)
         assert refusal.returncode != 0 and words in refusal.stderr
 
@@ -117,7 +134,9 @@ def test_options_and_mappings_set_priority_and_class(gputurn):
 def test_the_silent_hang_needs_the_plugin_to_finish(gputurn):
     cluster = Cluster(gputurn)
     srun, job = silent_hang(cluster)
-    assert json.loads(cluster(f"gputurn why --slurm {job} --json").stdout)["verdict"] == "retry-loop"
+    assert (
+        json.loads(cluster(f"gputurn why --slurm {job} --json").stdout)["verdict"] == "retry-loop"
+    )
     assert srun.poll() is None
     cluster(f"scancel {job}")
     srun.wait(PATIENCE)
@@ -157,7 +176,8 @@ def submit(cluster, options, script):
 def test_a_batch_script_and_its_steps_are_managed(gputurn):
     a, b = two_cards(gputurn)
     cluster = Cluster(gputurn, "")
-    script = f"echo script ${{GPUTURN_DEVICES-unset}}; srun {MEMLOCK}; srun printenv CUDA_VISIBLE_DEVICES"
+    script = f"echo script ${{GPUTURN_DEVICES-unset}}; srun {MEMLOCK}"
+    script += "; srun printenv CUDA_VISIBLE_DEVICES"
     options = "-N2 -n4 --ntasks-per-node=2 --gres=gpu:2 --gputurn-mem=600M --gputurn-priority=high"
     lines = submit(cluster, options, script).split()
     assert lines[:6] == ["script", "unset"] + cluster("ulimit -Hl").stdout.split() * 4

@@ -40,11 +40,15 @@ def check_compiler(report, compiler):
     assert "compiler" in odd["summary"] and "EBADF" in odd["summary"]
     assert (rest["ranks"], rest["verdict"], rest["fault"]) == (SEVEN, "waiting-peer", False)
     assert rest["mpi_call"].startswith("MPI_Barrier, called from main (ranks.c:")
-    assert {"name": "standard input", "value": "closed", "others": "open"} in report["start_differences"]
+    assert {"name": "standard input", "value": "closed", "others": "open"} in report[
+        "start_differences"
+    ]
 
 
 @pytest.mark.parametrize(
-    "mpi, how", [(MPICH, "around"), (OPEN_MPI, "under"), (OPEN_MPI, "pid")], ids=lambda each: each[0] if isinstance(each, tuple) else each
+    "mpi, how",
+    [(MPICH, "around"), (OPEN_MPI, "under"), (OPEN_MPI, "pid")],
+    ids=lambda each: each[0] if isinstance(each, tuple) else each,
 )
 def test_one_local_rank_of_eight_is_stuck_in_a_compiler(gputurn, mpi, how):
     if mpi.missing():
@@ -165,6 +169,8 @@ def test_bad_requests_and_bad_records(gputurn):
         {"kind": "asked", "nodes": [1, "far"]},
     ]
     text = "".join(f"3: gputurn-record {n} . {json.dumps(r)}\n" for n, r in enumerate(records))
-    result = gputurn("why", "--merge", stdin_text=text + "gputurn-record f + {\ngputurn-record e . [\n")
+    result = gputurn(
+        "why", "--merge", stdin_text=text + "gputurn-record f + {\ngputurn-record e . [\n"
+    )
     assert "\x1b" not in result.stdout and "No answer: far" in result.stdout
     assert "left out: 2" in result.stderr

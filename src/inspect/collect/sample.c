@@ -201,6 +201,9 @@ static void read_status(pid_t tid, struct gt_process_facts *process)
     char text[STATUS_SIZE];
     gt_proc_read(tid, "status", text, sizeof text);
     process->inner_pid = (pid_t)gt_parse_field(text, "NStgid:", 10);
+    if (geteuid() != 0 && gt_parse_field(text, "Uid:", 10) != geteuid()) {
+        process->command[0] = '\0'; /* another user's arguments are not ours to repeat */
+    }
     process->tracer = (pid_t)gt_parse_field(text, "TracerPid:", 10);
     process->ignores_sigchld = gt_parse_field(text, "SigIgn:", 16) & sigchld;
     process->catches_sigchld = gt_parse_field(text, "SigCgt:", 16) & sigchld;

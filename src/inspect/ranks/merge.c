@@ -10,7 +10,7 @@
 
 enum {
     MOST_GROUPS = 256,
-    MOST_RANKS = 1 << 24,
+    MOST_RANKS = 1 << 20,
     MOST_NOTES = 64,
 };
 
