@@ -26,10 +26,12 @@ struct need {
     enum cause cause;
 };
 
-static bool is_idle(struct gt_round *round, const struct gt_seat *seat)
+/* For `asker`, or NULL for anyone. Only a job ahead may hurry a gang, so that one of two wins. */
+static bool is_idle(struct gt_round *round, const struct gt_seat *seat, const struct gt_job *asker)
 {
     const gt_nanos grace = round->policy->devices[seat->device].idle_grace;
-    const bool stuck = seat->job->gang && gt_job_request(seat->job);
+    const bool stuck = seat->job->gang && gt_job_request(seat->job) &&
+                       (!asker || gt_job_precedes(asker, seat->job));
     return gt_round_reached(round, seat->active_at + (stuck ? GT_MIN(grace, GANG_GRACE) : grace));
 }
 
@@ -72,7 +74,7 @@ static bool all_holders_are_stuck(struct gt_round *round, gt_device_index device
     GT_LIST_EACH (struct gt_seat, seat, &round->policy->devices[device].seats, device_link) {
         if (gt_job_footprint(seat->job, device) + gt_tasks_unused(seat->job, device) > 0 &&
             (seat->held > 0 || !gt_job_held(seat->job, device))) {
-            if (!is_waiting(seat) && !(or_idle && is_idle(round, seat))) {
+            if (!is_waiting(seat) && !(or_idle && is_idle(round, seat, NULL))) {
                 return false;
             }
             any = true;
@@ -100,7 +102,7 @@ static bool must_yield(struct gt_round *round, const struct gt_seat *seat, const
     }
     const bool may_rest =
         job->priority > need->job->priority && !job->paused && !gt_job_is_within(need->job, job);
-    return !may_rest && is_idle(round, seat);
+    return !may_rest && is_idle(round, seat, need->job);
 }
 
 static gt_bytes movable(struct gt_round *round, const struct gt_seat *seat)

@@ -25,6 +25,7 @@ daemon = declare_dependency(
       'prober.c',
       'process.c',
       'profiles.c',
+      'rank_gather.c',
       'rank_plan.c',
       'ranks.c',
       'roster.c',
