@@ -32,7 +32,7 @@ def main() -> int:
         parser.error(f"no group {min(unknown)}; there are {', '.join(groups)}")
     if options.list:
         for name, summary in summaries.items():
-            print(f"{name:10} {summary}")
+            print(f"{name:14} {summary}")
         return 0
 
     print(machine())
