@@ -6,6 +6,7 @@ driver that does nothing. The real programs are timed from start to end, report 
 
 import ctypes.util
 import importlib.util
+import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ from bench.figure import Figure, differences, interleave, interval, ratios
 
 SCRIPTS = ROOT / "tests" / "programs" / "python"
 SIDES = {"native": (), "managed": (GPUTURN, "run"), "--leaks": (GPUTURN, "run", "--leaks")}
-PROGRAM_ROUNDS = 25
+PROGRAM_ROUNDS = 15
 
 
 class Churner:
@@ -57,6 +58,8 @@ def real_programs() -> dict[str, Sequence[object]]:
         programs["PyOpenCL"] = (sys.executable, SCRIPTS / "use_pyopencl.py")
         if ctypes.util.find_library("clblast"):
             programs["CLBlast"] = (sys.executable, SCRIPTS / "use_clblast.py")
+    if shutil.which("clpeak"):
+        programs["clpeak's empty launches"] = ("clpeak", "--kernel-latency")
     return programs
 
 
@@ -70,7 +73,7 @@ def measure() -> Iterator[Figure]:
     with Instance() as instance:
         yield from allocations(instance)
     programs = real_programs()
-    if len(programs) < 2:
+    if len(programs) < 3:
         print("  (more real programs are timed once `./dev real` has installed them)")
     for name, command in programs.items():
         with Instance() as instance:

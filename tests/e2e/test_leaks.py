@@ -181,6 +181,7 @@ def test_a_library_that_has_changed_since_is_not_misread(gputurn, change):
     assert "odd \\x1b[31m name.so+0x" in errors
 
 
+@pytest.mark.skipif(SANITIZED, reason="sanitizers replace qsort, and warn of coroutines")
 def test_stacks_without_frame_pointers_in_threads_and_coroutines(gputurn):
     leaks = check(gputurn, LEAKY, "odd-stacks")[0]["leaks"]
     through_libc = functions(only(leaks, "compare_and_lose"))
@@ -206,7 +207,9 @@ def essence(report):
     return sorted((each["call"], each["count"], each["bytes"]) for each in report["leaks"])
 
 
-@pytest.mark.parametrize("case", subprocess.check_output([SLICED, "--list"], text=True).split()[::2])
+@pytest.mark.parametrize(
+    "case", subprocess.check_output([SLICED, "--list"], text=True).split()[::2]
+)
 def test_the_twins_of_sliced_kernels_are_not_reported(gputurn, case):
     whole, _ = check(gputurn, SLICED, case, status=None)
     sliced, errors = check(gputurn, SLICED, case, status=None, env=CHECK)

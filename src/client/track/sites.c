@@ -62,21 +62,31 @@ static void forget_addresses(void)
     }
 }
 
-static const struct gt_code *code_at(struct gt_records *records, uintptr_t address)
+static inline struct known_address *slot_for(uintptr_t address)
 {
-    if (tables->address_count >= KNOWN_ADDRESSES / 2) {
-        forget_addresses();
-    }
     for (uint64_t slot = gt_hash_mix(0, address);; slot++) {
         struct known_address *known = &tables->addresses[slot % KNOWN_ADDRESSES];
-        if (known->address == 0) {
-            *known = (struct known_address){address, gt_modules_describe(records, address)};
-            tables->address_count++;
-        }
-        if (known->address == address) {
-            return &known->code;
+        if (known->address == address || known->address == 0) {
+            return known;
         }
     }
+}
+
+GT_OUT_OF_LINE static const struct gt_code *learn(struct gt_records *records, uintptr_t address)
+{
+    if (tables->address_count == KNOWN_ADDRESSES / 2) {
+        forget_addresses();
+    }
+    struct known_address *known = slot_for(address);
+    *known = (struct known_address){address, gt_modules_describe(records, address)};
+    tables->address_count++;
+    return &known->code;
+}
+
+static inline const struct gt_code *code_at(struct gt_records *records, uintptr_t address)
+{
+    const struct known_address *known = slot_for(address);
+    return known->address == address ? &known->code : learn(records, address);
 }
 
 /* The kernel reads the new mask before it looks at the request, which is invalid. */
@@ -87,23 +97,29 @@ static bool is_readable(uintptr_t page)
 
 /* Hand-written code can have wrong tables, and coroutines have stacks that libc knows nothing of.
  */
-__attribute__((no_sanitize("address", "thread"))) static bool
+GT_OUT_OF_LINE static struct range extended(struct range stack, uintptr_t address)
+{
+    while (address >= stack.to && address - stack.to <= LARGEST_FRAME && is_readable(stack.to)) {
+        stack.to += SMALLEST_PAGE;
+    }
+    return proven = stack;
+}
+
+__attribute__((no_sanitize("address", "thread"))) static inline bool
 read_stack(struct range *stack, uintptr_t address, uintptr_t *word)
 {
-    if (address < stack->from || address % sizeof *word != 0 ||
-        (address >= stack->to && address - stack->to > LARGEST_FRAME)) {
-        return false;
+    if (address >= stack->to) {
+        *stack = extended(*stack, address);
     }
-    for (; address >= stack->to; stack->to += SMALLEST_PAGE) {
-        if (!is_readable(stack->to)) {
-            return false;
-        }
+    if (address < stack->from || address >= stack->to || address % sizeof *word != 0) {
+        return false;
     }
     *word = *(const uintptr_t *)address; /* NOLINT(performance-no-int-to-ptr) */
     return true;
 }
 
-static bool step_out(const struct gt_frame_rule *rule, struct range *stack, struct registers *frame)
+static inline bool step_out(const struct gt_frame_rule *rule, struct range *stack,
+                            struct registers *frame)
 {
     uintptr_t cfa =
         (rule->base == GT_BASE_SP ? frame->sp : frame->fp) + (uintptr_t)rule->base_offset;
@@ -129,25 +145,23 @@ GT_OUT_OF_LINE static void take_stack(struct gt_records *records, struct gt_site
     struct registers frame = {.pc = (uintptr_t)__builtin_return_address(0),
                               .sp = (uintptr_t)__builtin_dwarf_cfa(),
                               .fp = CAN_UNWIND ? *own : 0};
-    struct range *stack = &proven;
-    if ((uintptr_t)own < stack->from || (uintptr_t)own >= stack->to) {
-        stack->from = (uintptr_t)own / SMALLEST_PAGE * SMALLEST_PAGE;
-        stack->to = stack->from + SMALLEST_PAGE;
+    struct range stack = proven;
+    if ((uintptr_t)own < stack.from || (uintptr_t)own >= stack.to) {
+        stack.from = (uintptr_t)own / SMALLEST_PAGE * SMALLEST_PAGE;
+        stack.to = stack.from + SMALLEST_PAGE;
     }
-    site->depth = 0;
-    for (int steps = 0; CAN_UNWIND && steps < MOST_STEPS && site->depth < GT_STACK_DEPTH; steps++) {
+    uint16_t depth = 0;
+    for (int steps = 0; CAN_UNWIND && steps < MOST_STEPS && depth < GT_STACK_DEPTH; steps++) {
         const uintptr_t pc = GT_PLACE_ADDRESS(frame.pc); /* without the signature, on arm64 */
-        if (pc == 0) {
-            return;
+        const struct gt_code *code = pc != 0 ? code_at(records, pc) : NULL;
+        if (code && !code->hidden) {
+            site->frames[depth++] = code->place;
         }
-        const struct gt_code *code = code_at(records, pc);
-        if (!code->hidden) {
-            site->frames[site->depth++] = code->place;
-        }
-        if (!step_out(&code->rule, stack, &frame)) {
-            return;
+        if (!code || !step_out(&code->rule, &stack, &frame)) {
+            break;
         }
     }
+    site->depth = depth;
 }
 
 gt_site_index gt_site_here(struct gt_records *records, const char *call)
