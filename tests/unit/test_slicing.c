@@ -154,6 +154,13 @@ static void nonsense_is_survived(void **state GT_UNUSED)
     }
 }
 
+static bool is_foreign(const char *text)
+{
+    struct gt_cl_options options = gt_cl_options_parse(text);
+    gt_cl_options_free(&options);
+    return options.foreign;
+}
+
 static void options_are_read(void **state GT_UNUSED)
 {
     struct gt_cl_options options =
@@ -162,10 +169,10 @@ static void options_are_read(void **state GT_UNUSED)
     assert_string_equal(options.folders.bytes, "a b\nc\n");
     assert_true(options.allows_partial_groups && !options.inexact && !options.foreign);
     gt_cl_options_free(&options);
-    assert_true(gt_cl_options_parse("-cl-std=CLC++").foreign);
-    assert_true(gt_cl_options_parse("-DGID='get_group_id(0)'").foreign);
-    assert_true(gt_cl_options_parse("-DPATTERN=\"a/*\"").foreign);
-    assert_true(gt_cl_options_parse("-include a.h").foreign);
+    assert_true(is_foreign("-cl-std=CLC++"));
+    assert_true(is_foreign("-DGID='get_group_id(0)'"));
+    assert_true(is_foreign("-DPATTERN=\"a/*\""));
+    assert_true(is_foreign("-include a.h"));
     assert_true(gt_cl_options_parse("-cl-unsafe-math-optimizations").inexact);
     assert_false(
         gt_cl_options_parse("-cl-uniform-work-group-size -cl-std=CL3.0").allows_partial_groups);
