@@ -76,6 +76,7 @@ typedef uint64_t cuuint64_t;
 typedef struct CUarray_st *CUarray;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUevent_st *CUevent;
+typedef struct CUextMemory_st *CUexternalMemory;
 typedef struct CUextSemaphore_st *CUexternalSemaphore;
 typedef struct CUfunc_st *CUfunction;
 typedef struct CUgraph_st *CUgraph;
@@ -94,10 +95,10 @@ typedef void (*CUstreamCallback)(CUstream stream, CUresult status, void *data);
 
 /* Only ever passed on. */
 typedef struct gt_cu_opaque CUcheckpointCheckpointArgs, CUcheckpointRestoreArgs,
-    CUcheckpointUnlockArgs, CUctxCreateParams, CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS,
-    CUDA_GRAPH_INSTANTIATE_PARAMS, CUDA_MEMCPY3D_BATCH_OP, CUexecAffinityParam, CUgraphEdgeData,
-    CUmemcpyAttributes, CUmemDecompressParams, CUmemPoolPtrExportData, CUstreamBatchMemOpParams,
-    CUstreamCigCaptureParams;
+    CUcheckpointUnlockArgs, CUctxCreateParams, CUDA_EXTERNAL_MEMORY_HANDLE_DESC, CUipcEventHandle,
+    CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS, CUDA_GRAPH_INSTANTIATE_PARAMS, CUDA_MEMCPY3D_BATCH_OP,
+    CUexecAffinityParam, CUgraphEdgeData, CUmemcpyAttributes, CUmemDecompressParams,
+    CUmemPoolPtrExportData, CUstreamBatchMemOpParams, CUstreamCigCaptureParams;
 
 /* Members named `unread` stand for those that gputurn has no use for. */
 typedef struct {

@@ -45,7 +45,7 @@ LEFT_ALONE = {
         cuStreamWriteValue(32|64) cuSignalExternalSemaphoresAsync cuMemDiscardBatchAsync
         cu(Green)?CtxWaitEvent cuGraphics(Map|Unmap)Resources""",
     "maps memory that is counted where it was made": """
-        cuImportExternal.* cuExternalMemoryGetMapped.* cuMemPoolImportFromShareableHandle
+        cuImportExternalSemaphore cuExternalMemoryGetMapped.* cuMemPoolImportFromShareableHandle
         cuMemMapArrayAsync cuMulticast(Create|Bind.*) cuIpcOpenEventHandle""",
     "does not say what it takes, which is measured as overhead": """
         cuCtxSetLimit cuFuncLoad cuLinkCreate cuGreenCtxCreate cu(Tex|Surf)(Ref|Object)Create""",

@@ -52,7 +52,7 @@ def test_dlsym_finds_a_driver_that_is_linked(gputurn):
 
 
 @unsanitized
-@pytest.mark.parametrize("finding", ["-DBY_NEXT", "-DBY_HANDLE"])
+@pytest.mark.parametrize("finding", ["-DBY_NEXT", "-DBY_HANDLE", "-DBY_VERSION"])
 def test_other_preloads_wrap_calls_before_and_after_ours(gputurn, finding):
     Cards(gputurn)
     linked = ("-Wl,--no-as-needed", DRIVER / "libcuda.so.1")
@@ -85,6 +85,21 @@ def test_sanitized_programs_run(gputurn, sanitizer):
         # With options of the job's own, which replace those that `run` sets.
         found = gputurn("run", "env", "ASAN_OPTIONS=exitcode=9", looker, "overflow", status=9)
         assert "heap-buffer-overflow" in found.stderr
+
+
+@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="musl-tools is not installed")
+def test_a_program_of_another_libc_runs(gputurn):
+    looker = gputurn.dir / "looker"
+    subprocess.run(["musl-gcc", "-D_GNU_SOURCE", SOURCES / "looker.c", "-o", looker], check=True)
+    assert "next puts: found 1, error 0" in both(gputurn, looker, "names")
+
+
+def test_dlopen_still_searches_the_callers_own_folder(gputurn):
+    (gputurn.dir / "own").mkdir()
+    (gputurn.dir / "seven.c").write_text("int enter(void) { return 7; }")
+    build(gputurn, "own/seven.so", gputurn.dir / "seven.c", *SHARED)
+    looker = build(gputurn, "looker", SOURCES / "looker.c", "-Wl,-rpath,$ORIGIN/own")
+    both(gputurn, looker, "seven.so", status=7)
 
 
 def test_shells_and_python_run_and_load_no_shim(gputurn):
@@ -172,7 +187,7 @@ def test_both_libraries_need_only_what_glibc_2_28_has():
         assert not names & {"exit", "_exit", "abort", "printf", "puts", "stdout", "__assert_fail"}
     assert dynamic_symbols(SHIM, "--defined-only") == {"gputurn_cuda_hook"}
     others = {name for name in dynamic_symbols(PRELOAD, "--defined-only") if name[:2] != "cu"}
-    assert others == {"dlsym", "__asan_default_options"}
+    assert others == {"dlopen", "dlsym", "__asan_default_options"}
 
 
 @unsanitized

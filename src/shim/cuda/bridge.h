@@ -9,10 +9,5 @@
 
 #define GT_CU_BRIDGE "gputurn_cuda_hook"
 
-struct gt_cu_loader {
-    gt_cu_finder next;   /* what a call would reach without gputurn: another wrapper, or: */
-    gt_cu_finder driver; /* the driver's own */
-};
-
 /* What to call instead of the driver's function of that name, or NULL. */
-gt_cu_function gputurn_cuda_hook(const char *symbol, const struct gt_cu_loader *given);
+gt_cu_function gputurn_cuda_hook(const char *symbol, gt_cu_finder find_in_driver);

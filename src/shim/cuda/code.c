@@ -63,6 +63,13 @@ static void ask_parameters(CUfunction function, struct gt_cu_kernel *kernel)
     }
 }
 
+/* The end of the parameters shows only as an error, for which a tool would blame the program. */
+static bool errors_are_reported(void)
+{
+    return getenv("CUDA_LOG_FILE") || getenv("CUDA_INJECTION64_PATH") ||
+           getenv("NV_SANITIZER_INJECTION_PORT_BASE");
+}
+
 /* That the library is loaded means nothing: PyTorch always loads it. */
 static bool waits_for_other_ranks(const char *name)
 {
@@ -84,7 +91,7 @@ GT_OUT_OF_LINE static const struct gt_cu_kernel *describe(CUfunction function)
         found.of_library = !found.of_library;
         named = ask_name(function, found.of_library, &name);
     }
-    if (named) {
+    if (named && !errors_are_reported()) {
         ask_parameters(function, &found);
     }
     gt_cu_unrelax(mode);
@@ -147,6 +154,9 @@ static void note_look_up(const void *handle, const char *name, bool of_library)
     gt_client_lock();
     struct gt_cu_kernel *kernel = find_or_add((uintptr_t)handle);
     if (kernel) {
+        if (kernel->edition == edition && kernel->identity != gt_hash_text(0, name)) {
+            gt_cu_code_changed(); /* by some way that is not seen */
+        }
         kernel->of_library = of_library;
         set_name(kernel, name);
     }

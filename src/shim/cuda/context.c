@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/turnstile/credit.h"
+#include "shim/cuda/capture.h"
 #include "shim/cuda/code.h"
 #include "shim/cuda/memory/block.h"
 #include "shim/cuda/memory/overhead.h"
@@ -127,13 +128,12 @@ bool gt_cu_has_primary(CUdevice device)
     return gt_cu.cuDevicePrimaryCtxGetState(device, &flags, &active) == CUDA_SUCCESS && active;
 }
 
-void gt_cu_context_forget(struct gt_cu_context *context, const char *call, struct gt_list *dying)
+void gt_cu_context_forget(struct gt_cu_context *context, const char *call)
 {
     context->ended = true;
     gt_handles_take(&table, context->entry.key);
     gt_list_remove(&context->link);
     gt_cu_code_changed();
-    gt_cu_blocks_withdraw(context->handle, dying);
     gt_cu_queues_abandon(context);
     gt_track_swept(GT_HANDLE(GT_OBJECT_CONTEXT, context->handle), call);
     gt_cu_context_put(context);
@@ -142,6 +142,9 @@ void gt_cu_context_forget(struct gt_cu_context *context, const char *call, struc
 void gt_cu_context_gone(struct gt_cu_device *device, struct gt_list *dying)
 {
     gt_cu_blocks_drop(dying);
+    if (table.count == 0) {
+        gt_cu_open_captures = 0; /* they have ended with their streams */
+    }
     bool any_left = false;
     GT_LIST_EACH (const struct gt_cu_context, other, &contexts, link) {
         any_left = any_left || other->device == device;

@@ -32,10 +32,10 @@ struct gt_cu_context *gt_cu_context_add(CUcontext handle, struct gt_cu_device *d
 bool gt_cu_has_primary(CUdevice device);
 
 /*
- * WITH the lock, which the first releases meanwhile. That gives up the context's handle and all the
- * handles in it. The second gives back its memory, once the driver has destroyed it.
+ * WITH the lock, which the first releases meanwhile. That gives up the context's handle and its
+ * streams. The second gives back its withdrawn memory, once the driver has destroyed it.
  */
-void gt_cu_context_forget(struct gt_cu_context *context, const char *call, struct gt_list *dying);
+void gt_cu_context_forget(struct gt_cu_context *context, const char *call);
 void gt_cu_context_gone(struct gt_cu_device *device, struct gt_list *dying);
 
 /* WITH the lock. The first is any context that ends with the device's primary one. */

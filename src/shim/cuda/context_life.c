@@ -1,6 +1,7 @@
 /* The calls that make and end contexts. */
 #include "client/turnstile/turnstile.h"
 #include "shim/cuda/context.h"
+#include "shim/cuda/memory/block.h"
 #include "shim/cuda/memory/overhead.h"
 
 /* A primary context keeps its handle, so an end must be seen before it can be retained again. */
@@ -78,16 +79,18 @@ struct ending {
 };
 
 /* Before the driver's call, since it may give any of the handles to another thread at once. */
-static void begin_ending(CUcontext handle, bool created, const char *call, struct ending *ending)
+static void begin_ending(CUcontext handle, const char *call, struct ending *ending)
 {
     gt_list_init(&ending->blocks);
     gt_client_lock();
     gt_turnstiles_look_away(true);
     struct gt_cu_context *context = gt_cu_context_find(handle);
     /* The driver refuses to destroy a primary context. */
-    ending->device = context && context->created == created ? context->device : NULL;
+    ending->device =
+        context && handle != primaries[context->device->handle] ? context->device : NULL;
     if (ending->device) {
-        gt_cu_context_forget(context, call, &ending->blocks);
+        gt_cu_blocks_withdraw(handle, NULL, &ending->blocks);
+        gt_cu_context_forget(context, call);
     }
     gt_turnstiles_look_away(false);
     gt_client_unlock();
@@ -110,7 +113,7 @@ static CUresult destroy(CUresult (*next)(CUcontext), const char *call, CUcontext
     }
     const struct gt_handle handle = GT_HANDLE(GT_OBJECT_CONTEXT, context);
     struct ending ending;
-    begin_ending(context, true, call, &ending);
+    begin_ending(context, call, &ending);
     gt_cu_releasing(call, handle);
     return gt_cu_released(handle, finish_ending(&ending, next(context)));
 }
@@ -146,15 +149,52 @@ CUresult hook_cuCtxDetach(CUcontext context)
     return gt_cu_next.cuCtxDetach(context);
 }
 
+/* Before a call that may end a primary context. */
+static void begin_letting_go(void)
+{
+    pthread_mutex_lock(&primary_lock);
+    gt_client_lock();
+    gt_turnstiles_look_away(true);
+    gt_client_unlock();
+}
+
+static void finish_letting_go(const char *call, struct gt_cu_device *device, bool was_reset)
+{
+    const bool ended = device && (was_reset || !gt_cu_has_primary(device->handle));
+    gt_client_lock();
+    if (ended) {
+        struct gt_list dying = {&dying, &dying};
+        gt_cu_blocks_withdraw(NULL, device, &dying);
+        for (struct gt_cu_context *context; (context = gt_cu_context_primary(device));) {
+            gt_cu_context_forget(context, call);
+        }
+        gt_cu_context_gone(device, &dying);
+    }
+    gt_turnstiles_look_away(false);
+    gt_client_unlock();
+    pthread_mutex_unlock(&primary_lock);
+}
+
+/* It holds a reference to the primary context, whose memory it uses. */
 CUresult hook_cuGreenCtxDestroy(CUgreenCtx green)
 {
-    CUcontext context = NULL;
-    if (!gt_cu_active() || gt_cu.cuCtxFromGreenCtx(&context, green) != CUDA_SUCCESS) {
+    static const char call[] = "cuGreenCtxDestroy";
+    CUcontext handle = NULL;
+    if (!gt_cu_active() || gt_cu.cuCtxFromGreenCtx(&handle, green) != CUDA_SUCCESS) {
         return gt_cu_next.cuGreenCtxDestroy(green);
     }
-    struct ending ending;
-    begin_ending(context, false, "cuGreenCtxDestroy", &ending);
-    return finish_ending(&ending, gt_cu_next.cuGreenCtxDestroy(green));
+    const struct gt_cu_context *known = gt_cu_context_get(handle);
+    struct gt_cu_device *device = known ? known->device : NULL;
+    begin_letting_go();
+    gt_client_lock();
+    struct gt_cu_context *context = gt_cu_context_find(handle);
+    if (context) {
+        gt_cu_context_forget(context, call);
+    }
+    gt_client_unlock();
+    const CUresult status = gt_cu_next.cuGreenCtxDestroy(green);
+    finish_letting_go(call, device, false);
+    return status;
 }
 
 static CUresult let_go_of_primary(CUresult (*next)(CUdevice), CUdevice device, bool resets)
@@ -167,21 +207,9 @@ static CUresult let_go_of_primary(CUresult (*next)(CUdevice), CUdevice device, b
     const struct gt_handle handle =
         GT_HANDLE(GT_OBJECT_PRIMARY_CONTEXT, resets ? NULL : primaries[device]);
     gt_cu_releasing(call, handle);
-    pthread_mutex_lock(&primary_lock);
-    gt_client_lock();
-    gt_turnstiles_look_away(true);
-    gt_client_unlock();
+    begin_letting_go();
     const CUresult status = next(device);
-    const bool ended = status == CUDA_SUCCESS && (resets || !gt_cu_has_primary(device));
-    gt_client_lock();
-    for (struct gt_cu_context *context; ended && (context = gt_cu_context_primary(known));) {
-        struct gt_list dying = {&dying, &dying};
-        gt_cu_context_forget(context, call, &dying);
-        gt_cu_context_gone(known, &dying);
-    }
-    gt_turnstiles_look_away(false);
-    gt_client_unlock();
-    pthread_mutex_unlock(&primary_lock);
+    finish_letting_go(call, known, resets && status == CUDA_SUCCESS);
     return gt_cu_released(handle, status);
 }
 

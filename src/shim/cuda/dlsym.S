@@ -1,14 +1,16 @@
 /*
- * dlsym. RTLD_NEXT and RTLD_DEFAULT are relative to whoever the return address belongs to, so a
- * look-up that is not ours must reach the real dlsym by a jump, with the stack as we found it.
+ * dlsym and dlopen. RTLD_NEXT, RTLD_DEFAULT and the search path are relative to whoever the return
+ * address belongs to, so a call that is not ours must reach the real function by a jump, with the
+ * stack as we found it.
  *
- * gt_cu_divert(handle, name, caller) returns two words: an answer, and where to jump instead.
+ * `divert`(first, second, caller) returns two words: an answer, and where to jump instead.
  */
+	.macro interpose name, divert
 	.text
-	.globl dlsym
-	.type dlsym, %function
+	.globl \name
+	.type \name, %function
 	.p2align 4
-dlsym:
+\name:
 	.cfi_startproc
 #if defined(__x86_64__)
 	endbr64
@@ -17,7 +19,7 @@ dlsym:
 	.cfi_adjust_cfa_offset 24
 	mov %rdi, (%rsp)
 	mov %rsi, 8(%rsp)
-	call gt_cu_divert
+	call \divert
 	mov (%rsp), %rdi
 	mov 8(%rsp), %rsi
 	add $24, %rsp
@@ -35,7 +37,7 @@ dlsym:
 	mov x29, sp
 	stp x0, x1, [sp, #16]
 	mov x2, x30
-	bl gt_cu_divert
+	bl \divert
 	mov x16, x1
 	cbz x16, 1f
 	ldp x0, x1, [sp, #16]
@@ -50,6 +52,10 @@ dlsym:
 #error "dlsym's jump is written for x86-64 and aarch64"
 #endif
 	.cfi_endproc
-	.size dlsym, . - dlsym
+	.size \name, . - \name
+	.endm
+
+	interpose dlsym, gt_cu_divert
+	interpose dlopen, gt_cu_divert_open
 
 	.section .note.GNU-stack, "", %progbits

@@ -47,7 +47,7 @@ GT_CU_TWINS(DEFINE_TWINS)
 struct gt_cu_next gt_cu_next;
 struct gt_cuda_driver gt_cu;
 
-static const struct gt_cu_loader *_Atomic loader;
+static _Atomic gt_cu_finder in_driver;
 static atomic_bool in_use;
 static _Atomic enum {
     UNTRIED,
@@ -56,15 +56,15 @@ static _Atomic enum {
 } standing;
 
 /* Under no lock: the dynamic loader has its own, and a thread that holds it may come here too. */
-static void load(const struct gt_cu_loader *given)
+static void load(gt_cu_finder find_in_driver)
 {
     static pthread_mutex_t publishing = PTHREAD_MUTEX_INITIALIZER;
     struct gt_cuda_driver found;
-    gt_cuda_driver_load(&found, given->driver);
+    gt_cuda_driver_load(&found, find_in_driver);
     pthread_mutex_lock(&publishing);
-    if (!loader) {
+    if (!in_driver) {
         gt_cu = found;
-        loader = given;
+        in_driver = find_in_driver;
     }
     pthread_mutex_unlock(&publishing);
 }
@@ -72,16 +72,16 @@ static void load(const struct gt_cu_loader *given)
 static gt_cu_function engage(const struct row *row, gt_cu_function fallback)
 {
     if (!*row->next) {
-        const gt_cu_function next = loader->next(row->symbol);
+        const gt_cu_function next = in_driver(row->symbol);
         *row->next = next ? next : fallback;
     }
     return *row->next ? row->hook : NULL;
 }
 
-GT_EXPORT gt_cu_function gputurn_cuda_hook(const char *symbol, const struct gt_cu_loader *given)
+GT_EXPORT gt_cu_function gputurn_cuda_hook(const char *symbol, gt_cu_finder find_in_driver)
 {
-    if (!loader) {
-        load(given);
+    if (!in_driver) {
+        load(find_in_driver);
     }
     for (size_t i = 0; i < GT_COUNT(rows); i++) {
         if (strcmp(rows[i].symbol, symbol) == 0) {
@@ -105,9 +105,9 @@ static const struct row *choose_row(const char *name, int version, cuuint64_t fl
         if ((per_thread || row->twin == GT_CU_LEGACY) && (!best || row->since >= best->since)) {
             best = row;
         }
-        exported = loader->driver(row->symbol) == given ? row : exported;
+        exported = in_driver(row->symbol) == given ? row : exported;
     }
-    return exported && (!best || loader->driver(best->symbol) != given) ? exported : best;
+    return exported && (!best || in_driver(best->symbol) != given) ? exported : best;
 }
 
 static bool is_known_interface(const char *name, int version, cuuint64_t flags, void *given)

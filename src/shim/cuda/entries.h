@@ -166,6 +166,18 @@
     X(cuMemPoolImportPointer, cuMemPoolImportPointer, 11020, \
       (CUdeviceptr *address, CUmemoryPool pool, CUmemPoolPtrExportData *shared), \
       (address, pool, shared)) \
+    X(cuIpcGetEventHandle, cuIpcGetEventHandle, 4010, \
+      (CUipcEventHandle *handle, CUevent event), \
+      (handle, event)) \
+    X(cuLibraryGetManaged, cuLibraryGetManaged, 12000, \
+      (CUdeviceptr *address, size_t *bytes, CUlibrary library, const char *name), \
+      (address, bytes, library, name)) \
+    X(cuMemPoolExportToShareableHandle, cuMemPoolExportToShareableHandle, 11020, \
+      (void *shared, CUmemoryPool pool, CUmemAllocationHandleType type, unsigned long long flags), \
+      (shared, pool, type, flags)) \
+    X(cuImportExternalMemory, cuImportExternalMemory, 10000, \
+      (CUexternalMemory *memory, const CUDA_EXTERNAL_MEMORY_HANDLE_DESC *what), \
+      (memory, what)) \
     X(cuMulticastAddDevice, cuMulticastAddDevice, 12010, \
       (CUmemGenericAllocationHandle handle, CUdevice device), (handle, device))
 

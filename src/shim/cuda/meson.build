@@ -38,11 +38,15 @@ cuda_preload = shared_library(
   'gputurn-preload',
   files('dlsym.S', 'preload.c', 'variables.c'),
   include_directories: src_include,
-  c_args: '-DGT_FIRST_GLIBC="@0@"'.format(first_glibc),
-  link_args: ['-Wl,--no-as-needed', old_glibc['dl'].full_path()],
+  c_args: ['-DGT_FIRST_GLIBC="@0@"'.format(first_glibc), '-U_FORTIFY_SOURCE'],
+  link_args: [
+    '-Wl,--version-script=' + meson.current_source_dir() / 'preload.map',
+    '-Wl,--no-as-needed',
+    old_glibc['dl'].full_path(),
+  ],
   # It is in shells too, which no sanitizer has been linked into.
   override_options: ['b_sanitize=none'],
-  link_depends: old_glibc['dl'],
+  link_depends: ['preload.map', old_glibc['dl']],
   install: true,
   install_dir: helper_dir,
 )

@@ -19,14 +19,19 @@
 #include "shim/cuda/variables.h"
 #include "wire/environment.h"
 
+/* musl has neither. Its programs cannot load the driver, but they must start. */
+#pragma weak dlvsym
+#pragma weak dladdr1
+
 typedef void *(*dlsym_function)(void *handle, const char *name);
 
 struct diversion {
     void *answer;
-    dlsym_function instead;
+    gt_cu_function instead;
 };
 
 struct diversion gt_cu_divert(void *handle, const char *name, const void *caller);
+struct diversion gt_cu_divert_open(const char *file, int flags);
 
 static _Atomic dlsym_function libc_dlsym;
 static _Atomic dlsym_function next_dlsym; /* the same, unless another library hooks it too */
@@ -35,7 +40,8 @@ static _Atomic dlsym_function next_dlsym; /* the same, unless another library ho
 static dlsym_function find_dlsym(void)
 {
     if (!next_dlsym) {
-        libc_dlsym = (dlsym_function)dlvsym(RTLD_NEXT, "dlsym", GT_FIRST_GLIBC);
+        libc_dlsym = (dlsym_function)(dlvsym ? dlvsym(RTLD_NEXT, "dlsym", GT_FIRST_GLIBC)
+                                             : gt_cu_find_exported((const void *)dlerror, "dlsym"));
         next_dlsym = (dlsym_function)libc_dlsym(RTLD_NEXT, "dlsym");
     }
     return next_dlsym;
@@ -77,8 +83,9 @@ static gt_cu_function find_next(const char *symbol)
     Dl_info where;
     const Elf64_Sym *entry = NULL;
     /* It may be one of the variables that variables.h tells of. */
-    const bool is_data = next && dladdr1((void *)next, &where, (void **)&entry, RTLD_DL_SYMENT) &&
-                         entry && ELF64_ST_TYPE(entry->st_info) == STT_OBJECT;
+    const bool is_data = next && dladdr1 &&
+                         dladdr1((void *)next, &where, (void **)&entry, RTLD_DL_SYMENT) && entry &&
+                         ELF64_ST_TYPE(entry->st_info) == STT_OBJECT;
     return next && !is_data ? next : find_in_driver(symbol);
 }
 
@@ -86,7 +93,7 @@ static void *load_shim(void)
 {
     Dl_info self;
     char path[PATH_MAX];
-    if (!getenv(GT_ENV_SOCKET) || !dladdr((const void *)&libc_dlsym, &self)) {
+    if (!dlvsym || !getenv(GT_ENV_SOCKET) || !dladdr((const void *)&libc_dlsym, &self)) {
         return NULL;
     }
     const char *slash = strrchr(self.dli_fname, '/');
@@ -102,14 +109,13 @@ static void *load_shim(void)
 /* NULL outside a job. */
 static gt_cu_function find_hook(const char *symbol)
 {
-    static const struct gt_cu_loader loader = {find_next, find_in_driver};
     static __typeof__(gputurn_cuda_hook) *_Atomic bridge;
     static atomic_bool tried;
     if (!tried) {
         bridge = (__typeof__(gputurn_cuda_hook) *)load_shim();
         tried = true;
     }
-    return bridge ? bridge(symbol, &loader) : NULL;
+    return bridge ? bridge(symbol, find_in_driver) : NULL;
 }
 
 static bool is_like_cuda(const char *name)
@@ -141,33 +147,48 @@ static bool exists_without_us(const char *name)
     return !is_ours(look_up(RTLD_DEFAULT, name)) || find_next(name);
 }
 
-static void *substitute(const char *name, void *found, const void *caller)
+/* Whether the caller is the wrapper that our own function of that name goes on to. */
+static bool follows_us(const char *name, const void *caller)
 {
-    /* A wrapper that we call must get the driver's function, or the two would call each other. */
-    const bool wanted = found == (void *)find_in_driver(name) &&
-                        !share_an_object(caller, (const void *)find_next(name));
-    void *hook = wanted ? (void *)find_hook(name) : NULL;
+    const gt_cu_function next = find_next(name);
+    return find_in_driver(name) && next != find_in_driver(name) &&
+           share_an_object(caller, (const void *)next);
+}
+
+static void *substitute(const char *name, void *found)
+{
+    void *hook = found == (void *)find_in_driver(name) ? (void *)find_hook(name) : NULL;
     dlerror();
     return hook ? hook : found;
 }
 
-static bool is_taken(const char *name, const void *bound_to)
+/* Only watches: whoever opens the driver is about to store its functions somewhere. */
+struct diversion gt_cu_divert_open(const char *file, int flags)
 {
-    return is_wrapped(name) && is_ours(bound_to);
+    static _Atomic gt_cu_function next_dlopen;
+    if (!next_dlopen) {
+        next_dlopen = (gt_cu_function)look_up(RTLD_NEXT, "dlopen");
+    }
+    if (file && !(flags & RTLD_NOLOAD) && strstr(file, "libcuda.so")) {
+        gt_cu_restore_variables(NULL, is_wrapped);
+    }
+    return (struct diversion){.instead = next_dlopen};
 }
 
 struct diversion gt_cu_divert(void *handle, const char *name, const void *caller)
 {
-    struct diversion diversion = {.instead = find_dlsym()};
+    struct diversion diversion = {.instead = (gt_cu_function)find_dlsym()};
     if (!is_wrapped(name)) {
         return diversion;
     }
     const int saved_errno = errno;
     const bool relative = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
     void *found = relative ? NULL : next_dlsym(handle, name);
-    gt_cu_restore_variables(caller, is_taken);
+    gt_cu_restore_variables(caller, is_wrapped);
     if (found && !is_ours(found)) {
-        diversion = (struct diversion){.answer = substitute(name, found, caller)};
+        diversion = (struct diversion){.answer = substitute(name, found)};
+    } else if (handle == RTLD_NEXT && follows_us(name, caller)) {
+        diversion = (struct diversion){.answer = substitute(name, (void *)find_in_driver(name))};
     } else if ((relative || found) && !exists_without_us(name)) {
         /* Fails, and leaves dlerror something to say. */
         diversion = (struct diversion){.answer = look_up(RTLD_NEXT, name)};
@@ -187,7 +208,9 @@ GT_OUT_OF_LINE static gt_cu_function bind(_Atomic gt_cu_function *target, const 
     /* The caller may have been linked with stubs that would have loaded the driver just now. */
     const bool has_driver = find_in_driver("cuInit") || dlopen(GT_CUDA_DRIVER, RTLD_LAZY);
     const gt_cu_function next = find_next(symbol);
-    const gt_cu_function hook = next && has_driver ? find_hook(symbol) : NULL;
+    /* A wrapper behind us meets the hook when it looks for the driver, so none is called twice. */
+    const gt_cu_function hook =
+        has_driver && next && next == find_in_driver(symbol) ? find_hook(symbol) : NULL;
     *target = hook ? hook : next;
     dlerror();
     errno = saved_errno;

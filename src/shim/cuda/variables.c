@@ -2,6 +2,7 @@
 
 #include <link.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,7 +15,6 @@
 #endif
 
 struct object {
-    uintptr_t code;
     uintptr_t base;
     const Elf64_Dyn *dynamic;
     uintptr_t sealed_from; /* what the loader has made read-only */
@@ -26,17 +26,16 @@ static void *at(uintptr_t address)
     return (void *)address; /* NOLINT(performance-no-int-to-ptr): the loader gives numbers */
 }
 
-static int find_object(struct dl_phdr_info *info, size_t size, void *context)
+/* Returns whether it holds `code`. */
+static bool read_object(const struct dl_phdr_info *info, const void *code, struct object *read)
 {
-    (void)size;
-    struct object *wanted = context;
-    struct object object = {.code = wanted->code, .base = info->dlpi_addr};
+    struct object object = {.base = info->dlpi_addr};
     bool found = false;
     for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
          part++) {
         const uintptr_t start = object.base + part->p_vaddr;
         if (part->p_type == PT_LOAD) {
-            found = found || object.code - start < part->p_memsz;
+            found = found || (uintptr_t)code - start < part->p_memsz;
         } else if (part->p_type == PT_DYNAMIC) {
             object.dynamic = at(start);
         } else if (part->p_type == PT_GNU_RELRO) {
@@ -44,10 +43,8 @@ static int find_object(struct dl_phdr_info *info, size_t size, void *context)
             object.sealed_to = (start + part->p_memsz) & -(uintptr_t)getpagesize();
         }
     }
-    if (found) {
-        *wanted = object;
-    }
-    return found;
+    *read = object;
+    return object.dynamic && (found || !code);
 }
 
 static uintptr_t number(const struct object *object, Elf64_Sxword tag)
@@ -78,11 +75,30 @@ static void store(const struct object *object, uintptr_t slot, void *value)
     }
 }
 
-void gt_cu_restore_variables(const void *code, bool (*is_taken)(const char *name, const void *now))
+struct search {
+    const void *code;
+    gt_cu_name_test is_wrapped;
+    const char *name;
+    void *found;
+};
+
+/* The linker's bounds of our own code. dladdr would take the loader's locks in the wrong order. */
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern const char __etext[] __attribute__((visibility("hidden")));
+
+static bool is_our_code(uintptr_t address)
 {
-    struct object object = {.code = (uintptr_t)code};
-    if (!dl_iterate_phdr(find_object, &object) || !object.dynamic) {
-        return;
+    return address >= (uintptr_t)__ehdr_start && address < (uintptr_t)__etext;
+}
+
+/* The loader's lock keeps two threads from opening and sealing one page at once. */
+static int restore(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    const struct search *search = context;
+    struct object object;
+    if (!read_object(info, search->code, &object)) {
+        return 0;
     }
     const Elf64_Rela *relocations = table(&object, DT_RELA);
     const Elf64_Sym *symbols = table(&object, DT_SYMTAB);
@@ -95,9 +111,41 @@ void gt_cu_restore_variables(const void *code, bool (*is_taken)(const char *name
         const uintptr_t slot = object.base + relocation->r_offset;
         if ((type == ADDRESS_IN_TABLE || type == ADDRESS_IN_DATA) &&
             ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && symbol->st_shndx != SHN_UNDEF &&
-            is_taken(names + symbol->st_name, *(void **)at(slot))) {
+            is_our_code(*(uintptr_t *)at(slot)) && search->is_wrapped(names + symbol->st_name)) {
             store(&object, slot,
                   at(object.base + symbol->st_value + (uintptr_t)relocation->r_addend));
         }
     }
+    return search->code != NULL;
+}
+
+void gt_cu_restore_variables(const void *code, gt_cu_name_test is_wrapped)
+{
+    dl_iterate_phdr(restore, &(struct search){.code = code, .is_wrapped = is_wrapped});
+}
+
+/* Linkers put the names straight after the symbols. */
+static int find_exported(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct search *search = context;
+    struct object object;
+    if (!read_object(info, search->code, &object)) {
+        return 0;
+    }
+    const char *names = table(&object, DT_STRTAB);
+    for (const Elf64_Sym *symbol = table(&object, DT_SYMTAB);
+         !search->found && (const char *)symbol < names; symbol++) {
+        if (symbol->st_shndx != SHN_UNDEF && strcmp(names + symbol->st_name, search->name) == 0) {
+            search->found = at(object.base + symbol->st_value);
+        }
+    }
+    return 1;
+}
+
+void *gt_cu_find_exported(const void *code, const char *name)
+{
+    struct search search = {.code = code, .name = name};
+    dl_iterate_phdr(find_exported, &search);
+    return search.found;
 }

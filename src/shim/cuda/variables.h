@@ -6,5 +6,10 @@
 
 #include <stdbool.h>
 
-/* Gives the object that holds `code` back those of its own variables that `is_taken` names. */
-void gt_cu_restore_variables(const void *code, bool (*is_taken)(const char *name, const void *now));
+typedef bool (*gt_cu_name_test)(const char *name);
+
+/* Gives the object that holds `code`, or every one for NULL, its variables of such names back. */
+void gt_cu_restore_variables(const void *code, gt_cu_name_test is_wrapped);
+
+/* What the object that holds `code` exports under a name, without the loader's help. */
+void *gt_cu_find_exported(const void *code, const char *name);

@@ -7,11 +7,16 @@ int enter(void);
 int (*cuInit)(unsigned flags);
 int (*cuDeviceTotalMem_v2)(size_t *bytes, int device);
 
+static void load(void *driver, const char *name, void **variable)
+{
+    *variable = dlsym(driver, name);
+}
+
 int enter(void)
 {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);
     size_t bytes = 0;
-    cuInit = (int (*)(unsigned))dlsym(driver, "cuInit");
+    load(driver, "cuInit", (void **)&cuInit);
     cuDeviceTotalMem_v2 = (int (*)(size_t *, int))dlsym(driver, "cuDeviceTotalMem_v2");
     const int status = cuInit(0) || cuDeviceTotalMem_v2(&bytes, 0);
     printf("%zu\n", bytes);

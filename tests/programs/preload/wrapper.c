@@ -1,6 +1,7 @@
 /*
  * A user's own preloaded library, built with a TAG. It wraps getppid and cuInit, and says so. With
- * BY_HANDLE it finds the real cuInit in the driver rather than with RTLD_NEXT.
+ * BY_HANDLE it finds the real cuInit in the driver rather than with RTLD_NEXT, and with
+ * BY_VERSION through cuGetProcAddress.
  */
 #include <dlfcn.h>
 #include <stdio.h>
@@ -27,6 +28,11 @@ int cuInit(unsigned flags)
     void *handle = RTLD_NEXT;
 #endif
     int (*next)(unsigned) = (int (*)(unsigned))dlsym(handle, "cuInit");
+#ifdef BY_VERSION
+    int (*get)(const char *, void *, int, unsigned long) =
+        (int (*)(const char *, void *, int, unsigned long))dlsym(handle, "cuGetProcAddress");
+    get("cuInit", &next, 2000, 0);
+#endif
     dprintf(STDOUT_FILENO, "cuInit in %d\n", TAG);
     return next(flags);
 }

@@ -103,10 +103,11 @@ CUresult gt_cu_block_freed(struct gt_cu_block *block, struct gt_handle handle, C
     return gt_cu_released(handle, status);
 }
 
-void gt_cu_blocks_withdraw(CUcontext context, struct gt_list *dying)
+void gt_cu_blocks_withdraw(CUcontext context, const struct gt_cu_device *primary_of,
+                           struct gt_list *dying)
 {
     GT_LIST_EACH (struct gt_cu_block, block, &blocks, link) {
-        if (block->context == context) {
+        if (context ? block->context == context : block->primary_of == primary_of) {
             withdraw(block);
             gt_list_append(dying, &block->link);
         }

@@ -9,7 +9,8 @@ struct gt_cu_block {
     struct gt_entry entry;
     struct gt_list link;
     struct gt_handle handle;
-    CUcontext context; /* that it ends with, if any */
+    CUcontext context;                     /* that it ends with, if any */
+    const struct gt_cu_device *primary_of; /* if it ends with that device's primary context */
     struct gt_cu_charge charge;
     struct gt_cu_pool *pool; /* which has the charge instead */
     gt_bytes pooled;
@@ -29,5 +30,6 @@ struct gt_cu_block *gt_cu_block_find(struct gt_handle handle);
 void gt_cu_block_drop(struct gt_cu_block *block);
 
 /* WITH it. A context's blocks give up their names as it ends, and their charges once it has. */
-void gt_cu_blocks_withdraw(CUcontext context, struct gt_list *dying);
+void gt_cu_blocks_withdraw(CUcontext context, const struct gt_cu_device *primary_of,
+                           struct gt_list *dying);
 void gt_cu_blocks_drop(struct gt_list *dying);

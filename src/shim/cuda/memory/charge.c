@@ -64,7 +64,7 @@ void gt_cu_charge_set(struct gt_cu_charge *charge, struct gt_cu_device *device, 
     }
 }
 
-static gt_bytes counted_on(const struct gt_cu_device *device)
+gt_bytes gt_cu_counted_on(const struct gt_cu_device *device)
 {
     gt_bytes counted = 0;
     GT_LIST_EACH (const struct gt_cu_charge, charge, &gt_cu_charges, link) {
@@ -77,7 +77,7 @@ static gt_bytes counted_on(const struct gt_cu_device *device)
 static bool make_own_room(const struct gt_cu_request *request, enum gt_verdict verdict)
 {
     struct gt_cu_device *device = request->device;
-    const gt_bytes before = counted_on(device);
+    const gt_bytes before = gt_cu_counted_on(device);
     GT_LIST_EACH (struct gt_cu_charge, charge, &gt_cu_charges, link) {
         if (charge->pageable && charge->device == device && verdict != GT_VERDICT_OVER_CAP) {
             gt_ledger_release(&charge->allocation);
@@ -88,7 +88,7 @@ static bool make_own_room(const struct gt_cu_request *request, enum gt_verdict v
     gt_cu_graphs_trim(device);
     gt_cu_overhead_measure(device, GT_CU_MEASURE_NOW);
     gt_client_lock();
-    return counted_on(device) < before;
+    return gt_cu_counted_on(device) < before;
 }
 
 /* WITH the lock. Returns whether the driver is to be asked. */
@@ -203,7 +203,7 @@ CUresult hook_cuMemGetInfo_v2(size_t *available, size_t *total)
     gt_cu_pools_recount();
     gt_cu_overhead_measure(device, GT_CU_MEASURE_IF_OLD);
     gt_client_lock();
-    const gt_bytes counted = counted_on(device);
+    const gt_bytes counted = gt_cu_counted_on(device);
     gt_client_unlock();
     const gt_bytes left = device->cap - GT_MIN(counted, device->cap);
     if (available) {

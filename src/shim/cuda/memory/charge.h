@@ -13,9 +13,10 @@ struct gt_cu_charge {
     bool pageable;  /* managed memory, which the driver moves out by itself */
 };
 
-/* All that are something: gt_cu_charge.link. These three are used WITH the client's lock. */
+/* All that are something: gt_cu_charge.link. These four are used WITH the client's lock. */
 extern struct gt_list gt_cu_charges;
 void gt_cu_charge_set(struct gt_cu_charge *charge, struct gt_cu_device *device, gt_bytes bytes);
+gt_bytes gt_cu_counted_on(const struct gt_cu_device *device);
 
 /* The process has done something that no checkpoint survives. */
 void gt_cu_pin_everything(void);

@@ -13,7 +13,7 @@
 
 static struct store {
     struct gt_cu_charge charge;
-    gt_bytes needed;  /* at least, by the graphs that were built since one last ran */
+    gt_bytes needed;  /* at least, by what has been built since the last instantiation */
     gt_bytes unfreed; /* so far, in the captures since the last instantiation */
     atomic_bool used;
 } stores[GT_MAX_LANES];
@@ -25,6 +25,15 @@ struct node {
     gt_bytes bytes;
 };
 
+/* What a graph that has yet to run needs on a device. */
+struct need {
+    struct gt_list link;
+    CUgraphExec exec;
+    const struct store *store;
+    gt_bytes bytes;
+};
+
+static struct gt_list needs = {&needs, &needs};
 static struct gt_list unfreed_nodes = {&unfreed_nodes, &unfreed_nodes};
 static atomic_bool any_used;
 
@@ -125,7 +134,28 @@ static gt_bytes ask_store(const struct gt_cu_device *device, CUgraphMem_attribut
     return bytes;
 }
 
-static struct gt_cu_request request_for(const char *call, CUstream stream)
+/* WITH the lock, as is the next. */
+static gt_bytes need_of(CUgraphExec exec, const struct store *store)
+{
+    GT_LIST_EACH (const struct need, need, &needs, link) {
+        if (need->exec == exec && need->store == store) {
+            return need->bytes;
+        }
+    }
+    return 0;
+}
+
+static void forget_needs(CUgraphExec exec)
+{
+    GT_LIST_EACH (struct need, need, &needs, link) {
+        if (need->exec == exec) {
+            gt_list_remove(&need->link);
+            free(need);
+        }
+    }
+}
+
+static struct gt_cu_request request_for(const char *call, CUgraphExec exec, CUstream stream)
 {
     const struct gt_cu_context *context =
         any_used && gt_cu_active() && !gt_cu_is_captured(stream) ? gt_cu_context_of(stream) : NULL;
@@ -136,14 +166,14 @@ static struct gt_cu_request request_for(const char *call, CUstream stream)
         gt_client_lock();
         const gt_bytes spare = store->charge.bytes - GT_MIN(taken, store->charge.bytes);
         request.device = context->device;
-        request.asked = store->needed;
+        request.asked = need_of(exec, store);
         request.bytes = request.asked - GT_MIN(spare, request.asked);
         gt_client_unlock();
     }
     return request;
 }
 
-static CUresult end_request(struct gt_cu_request *request)
+static CUresult end_request(struct gt_cu_request *request, CUgraphExec exec)
 {
     if (!request->device) {
         return gt_cu_request_end(request, NULL, 0);
@@ -151,20 +181,20 @@ static CUresult end_request(struct gt_cu_request *request)
     struct store *store = &stores[request->device->handle];
     const gt_bytes reserved = ask_store(request->device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
     gt_client_lock();
-    /* With less, it was another graph that ran. After a refusal, others must still be able to. */
-    const bool done = reserved >= store->needed || request->status == CUDA_ERROR_OUT_OF_MEMORY;
-    store->needed = done ? 0 : store->needed;
+    if (request->status == CUDA_SUCCESS) {
+        forget_needs(exec);
+    }
     gt_client_unlock();
     return gt_cu_request_end(request, &store->charge, reserved);
 }
 
 CUresult hook_cuGraphUpload(CUgraphExec exec, CUstream stream, enum gt_cu_twin twin)
 {
-    struct gt_cu_request request = request_for("cuGraphUpload", gt_cu_stream(stream, twin));
+    struct gt_cu_request request = request_for("cuGraphUpload", exec, gt_cu_stream(stream, twin));
     while (gt_cu_attempt(&request)) {
         request.status = gt_cu_next.cuGraphUpload[twin](exec, stream);
     }
-    return end_request(&request);
+    return end_request(&request, exec);
 }
 
 CUresult hook_cuGraphLaunch(CUgraphExec exec, CUstream stream, enum gt_cu_twin twin)
@@ -173,7 +203,7 @@ CUresult hook_cuGraphLaunch(CUgraphExec exec, CUstream stream, enum gt_cu_twin t
                                     .stream = stream,
                                     .graph = exec,
                                     .uses = {GT_HANDLE(GT_OBJECT_GRAPH, exec)}};
-    struct gt_cu_request request = request_for("cuGraphLaunch", gt_cu_stream(stream, twin));
+    struct gt_cu_request request = request_for("cuGraphLaunch", exec, gt_cu_stream(stream, twin));
     while (gt_cu_attempt(&request)) {
         struct gt_passage passage;
         const bool entered = gt_cu_submit(request.call, &work, twin, &passage);
@@ -182,7 +212,7 @@ CUresult hook_cuGraphLaunch(CUgraphExec exec, CUstream stream, enum gt_cu_twin t
             gt_cu_submitted(&work, &passage, request.status);
         }
     }
-    return end_request(&request);
+    return end_request(&request, exec);
 }
 
 static void recount(struct gt_cu_device *device)
@@ -211,9 +241,27 @@ CUresult hook_cuDeviceGraphMemTrim(CUdevice device)
     return status;
 }
 
+/* Which graph a node went into is not followed: programs instantiate what they have just built. */
+static void assign_needs(CUgraphExec exec)
+{
+    gt_client_lock();
+    for (struct store *store = stores; store < stores + GT_MAX_LANES; store++) {
+        struct need *need = store->needed > 0 ? malloc(sizeof *need) : NULL;
+        if (need) {
+            *need = (struct need){.exec = exec, .store = store, .bytes = store->needed};
+            gt_list_append(&needs, &need->link);
+        }
+        store->needed = 0;
+    }
+    gt_client_unlock();
+}
+
 static CUresult instantiated(CUresult status, const CUgraphExec *exec)
 {
     gt_cu_graph_gave_back(0);
+    if (status == CUDA_SUCCESS && any_used && gt_cu_active()) {
+        assign_needs(*exec);
+    }
     return gt_cu_made("cuGraphInstantiate", status,
                       GT_HANDLE(GT_OBJECT_GRAPH, status == CUDA_SUCCESS ? *exec : NULL));
 }
@@ -247,6 +295,11 @@ CUresult hook_cuGraphInstantiateWithParams(CUgraphExec *exec, CUgraph graph,
 CUresult hook_cuGraphExecDestroy(CUgraphExec exec)
 {
     const struct gt_handle handle = GT_HANDLE(GT_OBJECT_GRAPH, exec);
+    if (any_used && gt_cu_active()) {
+        gt_client_lock();
+        forget_needs(exec);
+        gt_client_unlock();
+    }
     gt_cu_releasing("cuGraphExecDestroy", handle);
     return gt_cu_released(handle, gt_cu_next.cuGraphExecDestroy(exec));
 }

@@ -93,14 +93,17 @@ struct gt_cu_request gt_cu_overhead_request(const char *call, struct gt_cu_devic
 
 CUresult gt_cu_overhead_settle(struct gt_cu_request *request)
 {
-    gt_bytes bytes = 0;
-    bool known = false;
-    if (request->device && request->status == CUDA_SUCCESS) {
-        gt_client_lock();
-        changes++;
-        known = read_overhead(request->device, 1, &bytes);
-        gt_client_unlock();
+    if (!request->device || request->status != CUDA_SUCCESS) {
+        return gt_cu_request_end(request, NULL, 0);
     }
-    return gt_cu_request_end(request, known ? &overheads[request->device->handle].charge : NULL,
-                             bytes);
+    struct gt_cu_charge *charge = &overheads[request->device->handle].charge;
+    gt_bytes bytes = 0;
+    gt_client_lock();
+    changes++;
+    if (!read_overhead(request->device, 1, &bytes)) {
+        /* Or it would pass for an outsider's, and the job could wait for itself. */
+        bytes = GT_MAX(charge->bytes, request->bytes);
+    }
+    gt_client_unlock();
+    return gt_cu_request_end(request, charge, bytes);
 }

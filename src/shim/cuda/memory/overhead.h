@@ -1,6 +1,6 @@
 /*
  * What the process has on a device without having asked for it: contexts, code, stacks. NVML tells
- * the whole, and the overhead is what the charges leave unexplained. Without NVML it is nothing.
+ * the whole, and the overhead is what the charges leave unexplained. Without NVML it is a guess.
  */
 #pragma once
 

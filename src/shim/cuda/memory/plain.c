@@ -10,6 +10,7 @@
 struct making {
     struct gt_cu_request request;
     CUcontext context;
+    bool created;
 };
 
 /* What the driver will refuse as invalid gets its own error, without waiting. */
@@ -20,12 +21,16 @@ static struct making begin(const char *call, bool valid, gt_bytes bytes)
                                        .device = context ? context->device : NULL,
                                        .asked = bytes,
                                        .bytes = gt_cu_footprint(bytes)},
-                           .context = context ? context->handle : NULL};
+                           .context = context ? context->handle : NULL,
+                           .created = context && context->created};
 }
 
 static CUresult end(struct making *making, enum gt_object_kind kind, uint64_t value)
 {
-    const struct gt_cu_block pattern = {.handle = {kind, value}, .context = making->context};
+    const struct gt_cu_block pattern = {.handle = {kind, value},
+                                        .context = making->context,
+                                        .primary_of =
+                                            making->created ? NULL : making->request.device};
     return gt_cu_block_made(&making->request, &pattern, gt_cu_footprint(making->request.asked));
 }
 

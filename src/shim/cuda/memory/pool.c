@@ -18,6 +18,7 @@ struct gt_cu_pool {
     struct gt_cu_device *device; /* NULL if its memory is not a device's own */
     struct gt_cu_charge charge;
     gt_bytes in_use;
+    bool misjudged;   /* it has just grown although it seemed to have room */
     unsigned readers; /* threads that have given the driver its handle on our account */
     unsigned growing; /* allocations under way, whose memory is charged apart so far */
 };
@@ -73,6 +74,7 @@ static struct gt_cu_pool *get(CUmemoryPool handle)
             return add(handle, gt_cu_device_get(device));
         }
     }
+    gt_cu_forbid_checkpoints(); /* it may be the pool for managed memory */
     return NULL;
 }
 
@@ -139,7 +141,12 @@ static struct gt_cu_request request_from(struct gt_cu_pool *pool, const char *ca
     if (pool && pool->device) {
         gt_cu_pools_recount();
         gt_client_lock();
-        const gt_bytes spare = pool->charge.bytes - GT_MIN(pool->in_use, pool->charge.bytes);
+        /* What is free may be in pieces, or still in use by another stream. */
+        const gt_bytes cap = pool->device->cap;
+        const bool trusted = !pool->misjudged && pool->growing == 0 &&
+                             (cap == 0 || gt_cu_counted_on(pool->device) <= cap);
+        const gt_bytes spare =
+            trusted ? pool->charge.bytes - GT_MIN(pool->in_use, pool->charge.bytes) : 0;
         pool->growing++;
         gt_client_unlock();
         request.device = pool->device;
@@ -162,6 +169,7 @@ static CUresult end_request(struct gt_cu_request *request, struct gt_cu_pool *po
     gt_client_lock();
     pool->in_use += made ? request->asked : 0;
     const gt_bytes charged = GT_MAX(reserved, pool->in_use);
+    pool->misjudged = charged > pool->charge.bytes && (pool->misjudged || request->bytes == 0);
     gt_client_unlock();
     const CUresult status = gt_cu_block_made(request, &pattern, charged);
     gt_client_lock();

@@ -48,6 +48,34 @@ CUresult hook_cuMemPoolImportPointer(CUdeviceptr *address, CUmemoryPool pool,
     return gt_cu_next.cuMemPoolImportPointer(address, pool, shared);
 }
 
+CUresult hook_cuIpcGetEventHandle(CUipcEventHandle *handle, CUevent event)
+{
+    gt_cu_forbid_checkpoints();
+    return gt_cu_next.cuIpcGetEventHandle(handle, event);
+}
+
+CUresult hook_cuLibraryGetManaged(CUdeviceptr *address, size_t *bytes, CUlibrary library,
+                                  const char *name)
+{
+    gt_cu_forbid_checkpoints();
+    return gt_cu_next.cuLibraryGetManaged(address, bytes, library, name);
+}
+
+CUresult hook_cuMemPoolExportToShareableHandle(void *shared, CUmemoryPool pool,
+                                               CUmemAllocationHandleType type,
+                                               unsigned long long flags)
+{
+    gt_cu_forbid_checkpoints();
+    return gt_cu_next.cuMemPoolExportToShareableHandle(shared, pool, type, flags);
+}
+
+CUresult hook_cuImportExternalMemory(CUexternalMemory *memory,
+                                     const CUDA_EXTERNAL_MEMORY_HANDLE_DESC *what)
+{
+    gt_cu_forbid_checkpoints();
+    return gt_cu_next.cuImportExternalMemory(memory, what);
+}
+
 /* Multicast exists for collectives. */
 CUresult hook_cuMulticastAddDevice(CUmemGenericAllocationHandle handle, CUdevice device)
 {
