@@ -78,6 +78,7 @@ struct gt_submission {
     struct gt_barrier *barrier;
     struct gt_loan *loan; /* of a call that blocks */
     uint64_t position;
+    struct gt_rank rank;
     bool alone; /* no other thread was giving this queue a command */
     /* The batch has one prerequisite so far: the shim meets it once it has announced the rest. */
     bool blocked;

@@ -18,6 +18,7 @@ struct gt_loan {
     uint64_t to;         /* a stream's serial, since the stream may go first */
     struct gt_rank rank; /* if it is a thread's */
     unsigned holders;    /* its list, and each call to gt_loan_end that is due */
+    unsigned events;     /* that it lasts for */
     bool ended;
 };
 
@@ -32,22 +33,38 @@ static struct gt_loan *add(struct gt_loan **list, const struct gt_stream *to, st
 {
     struct gt_loan *loan = malloc(sizeof *loan);
     if (loan) {
-        *loan = (struct gt_loan){
-            .next = *list, .to = to ? to->serial : CLOSED_STREAMS, .rank = rank, .holders = 2};
+        *loan = (struct gt_loan){.next = *list,
+                                 .to = to ? to->serial : CLOSED_STREAMS,
+                                 .rank = rank,
+                                 .holders = 2,
+                                 .events = 1};
         *list = loan;
         gt_ranks_update(gt_now());
     }
     return loan;
 }
 
+/* A wait list can have thousands of events, and every update walks the loans. */
+static struct gt_loan *add_or_extend(struct gt_loan **list, const struct gt_stream *to)
+{
+    for (struct gt_loan *loan = *list; loan; loan = loan->next) {
+        if (!loan->ended && loan->to == (to ? to->serial : CLOSED_STREAMS)) {
+            loan->events++;
+            loan->holders++;
+            return loan;
+        }
+    }
+    return add(list, to, (struct gt_rank){0});
+}
+
 struct gt_loan *gt_batch_lend(struct gt_batch *batch, struct gt_stream *to)
 {
-    return gt_ranks_in_use() && batch->unmet > 0 ? add(&batch->loans, to, batch->rank) : NULL;
+    return batch->unmet > 0 ? add_or_extend(&batch->loans, to) : NULL;
 }
 
 struct gt_loan *gt_stream_lend(struct gt_stream *from, struct gt_stream *to)
 {
-    return gt_ranks_in_use() && from != to ? add(&from->loans, to, (struct gt_rank){0}) : NULL;
+    return gt_ranks_in_use() && from != to ? add_or_extend(&from->loans, to) : NULL;
 }
 
 GT_OUT_OF_LINE struct gt_loan *gt_thread_lend(struct gt_stream *to)
@@ -88,10 +105,10 @@ static void put(struct gt_loan *loan)
 
 GT_OUT_OF_LINE void gt_loan_end_locked(struct gt_loan *loan)
 {
-    const bool was_running = !loan->ended;
-    loan->ended = true;
+    const bool ends = !loan->ended && --loan->events == 0;
+    loan->ended = loan->ended || ends;
     put(loan);
-    if (was_running) {
+    if (ends) {
         gt_ranks_update(gt_now());
     }
 }
@@ -140,26 +157,31 @@ static void recount(struct gt_tally *tally, struct gt_rank from, struct gt_rank 
     gt_tally_add(tally, to, 1);
 }
 
-GT_OUT_OF_LINE void gt_straggling_ends(struct gt_batch *batch, enum gt_outcome outcome)
+GT_OUT_OF_LINE void gt_stream_raise(struct gt_stream *stream, struct gt_rank rank)
 {
-    struct gt_stream *stream = batch->stream;
     const gt_wire_priority job = gt_lane_priority(stream->lane);
     struct gt_batch *last =
         gt_list_item(&stream->batches, stream->batches.prev, offsetof(struct gt_batch, link));
-    gt_tally_add(&stream->stragglers, batch->rank, -1);
-    if (outcome == GT_OUTCOME_QUEUED && last &&
-        gt_level_of(last->rank, job) < gt_level_of(batch->rank, job)) {
-        recount(&stream->unfinished, last->rank, batch->rank);
+    if (last && gt_level_of(last->rank, job) < gt_level_of(rank, job)) {
+        recount(&stream->unfinished, last->rank, rank);
         if (last->state == GT_BATCH_GATED) {
-            recount(&stream->gated_ranks, last->rank, batch->rank);
+            recount(&stream->gated_ranks, last->rank, rank);
         }
         if (last->straggles && last->callers > 0) {
-            recount(&stream->stragglers, last->rank, batch->rank);
+            recount(&stream->stragglers, last->rank, rank);
         }
-        last->rank = batch->rank;
+        last->rank = rank;
     }
-    if (gt_ranks_in_use()) {
-        gt_pacer_notice(stream, gt_now());
+    gt_pacer_notice(stream, gt_now());
+}
+
+GT_OUT_OF_LINE void gt_straggling_ends(struct gt_batch *batch, enum gt_outcome outcome)
+{
+    gt_tally_add(&batch->stream->stragglers, batch->rank, -1);
+    if (gt_ranks_in_use() && outcome == GT_OUTCOME_QUEUED) {
+        gt_stream_raise(batch->stream, batch->rank);
+    } else if (gt_ranks_in_use()) {
+        gt_pacer_notice(batch->stream, gt_now());
     }
 }
 

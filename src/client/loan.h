@@ -26,4 +26,7 @@ void gt_loans_drop(struct gt_loan **list);
 void gt_straggling_begins(struct gt_batch *batch);
 void gt_straggling_ends(struct gt_batch *batch, enum gt_outcome outcome);
 
+/* For a command of that rank that lies behind the stream's batches, and in none of them. */
+void gt_stream_raise(struct gt_stream *stream, struct gt_rank rank);
+
 void gt_loans_forget(void);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/claim.h"
+#include "client/loan.h"
 #include "client/ranking.h"
 #include "os/clock.h"
 #include "os/thread.h"
@@ -246,10 +247,19 @@ void gt_gate_failure_begins(void)
     gt_client_unlock();
 }
 
+static bool has_loans(const struct gt_stream *stream)
+{
+    return stream->loans != NULL;
+}
+
 void gt_gate_failure_has_spread(void)
 {
     gt_client_lock();
     gt_batches_keep(false);
+    /* No callback will end a loan whose event has failed. */
+    for (struct gt_stream *stream; (stream = find_stream(has_loans));) {
+        gt_loans_drop(&stream->loans);
+    }
     gt_pacer_wake();
     gt_client_unlock();
 }

@@ -185,7 +185,10 @@ static void decide_hold(struct gt_stream *stream, gt_nanos grace, gt_nanos now)
     struct gt_place *place = &stream->place;
     struct gt_lane_ranks *ranks = &stream->lane->ranks;
     const gt_level holder = place->next > 0 ? holder_of(stream, grace, now) : 0;
-    if (place->held && place->wait.since != 0 && now - place->wait.since >= LONGEST_HOLD) {
+    /* While the daemon holds the whole process, a turn stays owed. */
+    const bool is_owed =
+        place->held && place->wait.since != 0 && now - place->wait.since >= LONGEST_HOLD;
+    if (is_owed && !(gt_lane_terms(stream->lane, now).flags & GT_GATE_HELD)) {
         place->turn_until = now + SHORT_TURN;
     }
     const bool has_turn = now < place->turn_until;
@@ -196,7 +199,7 @@ static void decide_hold(struct gt_stream *stream, gt_nanos grace, gt_nanos now)
                             (place->drain.since != 0 || ranks->claims[holder].ends_at == GT_NEVER);
     follow(&place->drain, GT_WAITED_DRAIN, stream->lane, in_the_way ? place->running : NULL, holder,
            now);
-    if (has_turn || place->wait.since != 0) {
+    if (has_turn || (place->wait.since != 0 && !is_owed)) {
         ranks->due =
             GT_MIN(ranks->due, has_turn ? place->turn_until : place->wait.since + LONGEST_HOLD);
     }

@@ -296,6 +296,7 @@ void gt_submit_begin(struct gt_stream *stream, const struct gt_command *command,
     const gt_nanos cost = command->kind == GT_COMMAND_WORK ? gt_cost_of_next(command->key) : 0;
     const struct gt_rank rank =
         gt_ranks_in_use() ? gt_command_rank(stream, command) : (struct gt_rank){0};
+    submission->rank = rank;
     if (command->blocks && gt_ranks_in_use()) {
         submission->loan = gt_call_lend(stream, rank);
     }
@@ -359,6 +360,8 @@ void gt_submit_end(const struct gt_submission *submission, enum gt_outcome outco
     struct gt_stream *stream = submission->stream;
     if (submission->batch) {
         signal = leave_batch(submission, outcome, signal);
+    } else if (outcome == GT_OUTCOME_QUEUED && gt_ranks_in_use()) {
+        gt_stream_raise(stream, submission->rank);
     }
     stream->callers--;
     if (submission->loan) {

@@ -142,8 +142,10 @@ static void consider(struct gt_survey *survey, const struct gt_stream *stream,
     /* A loan may end with any command, and the one after that must not have been let through. */
     const gt_nanos lead = stream->place.borrowed ? 0 : terms->lead / GT_MAX(lane->busy_streams, 1);
     if (load->first_ready) {
-        const gt_nanos at =
-            GT_MAX(room_in_stream_at(load, lead, now), room_in_lane_at(lane, terms, now));
+        /* Higher work that keeps its window full would leave no room during a turn. */
+        const gt_nanos in_lane =
+            now < stream->place.turn_until ? now : room_in_lane_at(lane, terms, now);
+        const gt_nanos at = GT_MAX(room_in_stream_at(load, lead, now), in_lane);
         offer(survey, load->first_ready, at, now);
     }
     /* Opened ahead of time, so that it starts the moment its prerequisite is met. */

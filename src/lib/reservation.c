@@ -171,6 +171,7 @@ static enum gt_heard await_verdict(struct gputurn_reservation *reservation, gt_n
         if (heard != GT_HEARD_END) {
             return heard;
         }
+        pause_for(RETRY);
     }
 }
 

@@ -301,9 +301,23 @@ def test_a_loan_passes_along_a_chain_of_queues(gputurn, link):
     crew("sealer queue between")
     crew(f"sealer {link} bulk:100")
     crew("sealer kernels between stir 1 1 bulk:500")
-    crew("prover kernels fast block_proof 1 1 between:1")
+    crew("prover kernels fast block_proof 1 1 between:1 bulk:5 bulk:10")
     await_done(crew, "fast", 1)
     assert_only_lent(crew, 100)
+
+
+def test_slices_that_were_queued_before_the_first_scope_are_lent_to(gputurn):
+    other = Puppet.managed(gputurn, "--priority", "high", env=WHOLE)
+    other("busy 1 5000")
+    wait_until(lambda: other("laps") > 0, "the other job to get going")
+    crew = crew_in(gputurn, "--priority", "low", env=SLICED)
+    crew("sealer groups 1024")
+    crew("sealer queue long")
+    crew("sealer kernels long bulk_proof 1 200")
+    crew(f"prover load {LIBRARY}")
+    crew(f"prover begin {URGENT}")
+    crew.send("prover finish long")
+    crew.receive(patience=BEFORE_A_TURN)
 
 
 def test_a_loan_reaches_another_device(gputurn):
@@ -314,7 +328,13 @@ def test_a_loan_reaches_another_device(gputurn):
 
 
 @pytest.mark.parametrize(
-    "call, needed", [("wait bulk:100", 100), ("finish bulk", 600), ("read bulk", 600)]
+    "call, needed",
+    [
+        ("wait bulk:100", 100),
+        ("wait bulk:100 bulk:50 bulk:70", 100),
+        ("finish bulk", 600),
+        ("read bulk", 600),
+    ],
 )
 def test_an_urgent_thread_that_blocks_lends_to_what_it_waits_for(gputurn, call, needed):
     crew = starved(gputurn)

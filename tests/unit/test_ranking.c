@@ -94,6 +94,21 @@ TEST(a_queue_that_is_held_for_30_seconds_gets_one_short_turn)
     assert_int_equal(open_at(NOW + 60100 * MS), 1);
 }
 
+TEST(the_turn_finds_room_beside_a_higher_queue_that_is_kept_full)
+{
+    queue(&streams[1], high, 100 * GT_SECOND);
+    queue(&streams[0], low, MS);
+    assert_int_equal(open_at(NOW), 1);
+    const gt_nanos then = NOW + 30 * GT_SECOND;
+    for (int i = 0; i < 10; i++) {
+        queue(&streams[1], high, MS);
+    }
+    gt_batch_finish(made[0], then - 1);
+    assert_true(open_at(then - 1) > 1 && streams[0].gated == 1);
+    open_at(then);
+    assert_int_equal(streams[0].gated, 0);
+}
+
 TEST(higher_work_that_overruns_may_be_waiting_for_the_lower_and_stops_holding_it)
 {
     queue(&streams[1], high, 10 * MS);
@@ -186,6 +201,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASE(a_claim_lingers_and_says_when_it_ends),
         CASE(a_queue_that_is_held_for_30_seconds_gets_one_short_turn),
+        CASE(the_turn_finds_room_beside_a_higher_queue_that_is_kept_full),
         CASE(higher_work_that_overruns_may_be_waiting_for_the_lower_and_stops_holding_it),
         CASE(below_higher_work_the_window_is_tight_and_takes_no_room_from_it),
         CASE(work_of_the_jobs_own_priority_follows_a_change_to_it),

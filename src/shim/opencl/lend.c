@@ -16,9 +16,8 @@ static cl_command_queue queue_with(cl_event event)
 }
 
 /* From the calling thread if there is neither batch nor stream. That loan has two ends. */
-static struct gt_loan *lend(cl_event event, struct gt_batch *batch, struct gt_stream *from)
+static struct gt_loan *lend(cl_command_queue handle, struct gt_batch *batch, struct gt_stream *from)
 {
-    cl_command_queue handle = queue_with(event);
     if (!handle) {
         return NULL;
     }
@@ -51,7 +50,7 @@ static void end_with(cl_event event, struct gt_loan *loan)
 void gt_cl_lend_to(cl_event event, struct gt_batch *batch)
 {
     if (gt_gate_lends()) {
-        end_with(event, lend(event, batch, NULL));
+        end_with(event, lend(queue_with(event), batch, NULL));
     }
 }
 
@@ -66,27 +65,54 @@ GT_OUT_OF_LINE void gt_cl_lend_from(const struct gt_queue *queue, cl_uint count,
 {
     for (cl_uint i = 0; events && gt_gate_lends() && i < count; i++) {
         if (looks_valid(events[i], queue->handle)) {
-            end_with(events[i], lend(events[i], NULL, queue->stream));
+            end_with(events[i], lend(queue_with(events[i]), NULL, queue->stream));
         }
     }
+}
+
+/* The unfinished events of one queue, among those that a thread waits for. */
+struct awaited {
+    cl_command_queue queue;
+    cl_event only; /* NULL if there are several */
+    struct gt_loan *loan;
+};
+
+/* Returns how many queues there are. */
+static cl_uint lend_from_thread(cl_uint count, const cl_event *events, struct awaited *all)
+{
+    cl_uint queues = 0;
+    for (cl_uint i = 0; i < count; i++) {
+        cl_command_queue queue = looks_valid(events[i], events[0]) ? queue_with(events[i]) : NULL;
+        cl_uint at = 0;
+        while (at < queues && all[at].queue != queue) {
+            at++;
+        }
+        if (at < queues) {
+            all[at].only = NULL;
+        } else if (queue) {
+            all[queues++] = (struct awaited){queue, events[i], lend(queue, NULL, NULL)};
+        }
+    }
+    return queues;
 }
 
 static cl_int CL_API_CALL wait_for_events(cl_uint count, const cl_event *events)
 {
     cl_event first = count > 0 && events ? events[0] : NULL;
-    struct gt_loan **loans = first && gt_gate_lends() ? calloc(count, sizeof *loans) : NULL;
-    for (cl_uint i = 0; loans && i < count; i++) {
-        if (looks_valid(events[i], first)) {
-            /* A callback ends it as early as can be, but never comes for a failed command. */
-            loans[i] = lend(events[i], NULL, NULL);
-            end_with(events[i], loans[i]);
+    struct awaited *all = first && gt_gate_lends() ? calloc(count, sizeof *all) : NULL;
+    const cl_uint queues = all ? lend_from_thread(count, events, all) : 0;
+    for (cl_uint i = 0; i < queues; i++) {
+        /* A callback ends it as early as can be, but never comes for a failed command. */
+        if (all[i].only) {
+            end_with(all[i].only, all[i].loan);
         }
     }
     const cl_int status = gt_cl_driver(first)->clWaitForEvents(count, events);
-    for (cl_uint i = 0; loans && i < count; i++) {
-        gt_loan_end(loans[i]);
+    for (cl_uint i = 0; i < queues; i++) {
+        gt_loan_end(all[i].only ? NULL : all[i].loan);
+        gt_loan_end(all[i].loan);
     }
-    free(loans);
+    free(all);
     return status;
 }
 
