@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import BUILD, ROOT
 
 LARGEST = 64 << 20
-SOURCES = ("bench", "tests/e2e", "tests/programs/cuda", "tests/doubles/cuda")
+SOURCES = ("bench", "tests/e2e", "tests/programs", "tests/doubles/cuda")
 PROGRAMS = ("puppet", "puppet-loading", "legal", "legal-loading")
 # The machine's own C library must be the one that is used.
 NOT_CARRIED = re.compile(r"lib(c|m|dl|pthread|rt)\.so")

@@ -84,7 +84,7 @@ def build_with_nvcc(folder: Path) -> Path:
     nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
     if not nvcc:
         raise Skipped("there is no nvcc")
-    names = "allocation common kernels puppet puppet_memory puppet_work route".split()
+    names = "../basics allocation common kernels puppet puppet_memory puppet_work route".split()
     sources = [PROGRAM_SOURCES / name for name in (*(f"{name}.c" for name in names), "runtime.cu")]
     options = ("-O2", "-DRUNTIME", "-D_GNU_SOURCE", f"-I{ROOT}/tests/doubles/cuda", "-ldl")
     with Instance() as instance:

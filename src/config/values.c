@@ -65,12 +65,6 @@ bool gt_value_share(const char *value, void *field, struct gt_error *error)
     return true;
 }
 
-bool gt_value_name(const char *value, void *field, struct gt_error *error)
-{
-    return gt_copy(field, GT_CONFIG_NAME_SIZE, value) ||
-           gt_fail(error, "it may have at most %d bytes", GT_CONFIG_NAME_SIZE - 1);
-}
-
 bool gt_value_priority(const char *value, void *field, struct gt_error *error)
 {
     struct gt_config_priority *priority = field;

@@ -14,9 +14,6 @@ bool gt_value_eviction(const char *value, void *field, struct gt_error *error); 
 /* enum gt_slicing */
 bool gt_value_slicing(const char *value, void *field, struct gt_error *error);
 
-/* char[GT_CONFIG_NAME_SIZE] */
-bool gt_value_name(const char *value, void *field, struct gt_error *error);
-
 /* struct gt_config_priority, struct gt_config_globs and struct gt_config_groups */
 bool gt_value_priority(const char *value, void *field, struct gt_error *error);
 bool gt_value_glob(const char *value, void *field, struct gt_error *error);

@@ -1,60 +1,14 @@
 #include "common.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
-
-void die(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
-    va_end(arguments);
-    fputc('\n', stderr);
-    exit(1);
-}
 
 void must(CUresult status, const char *call, const char *file, int line)
 {
     if (status != CUDA_SUCCESS) {
         die("%s:%d: %s gave %d", file, line, call, status);
     }
-}
-
-void *must_allocate(size_t count, size_t size)
-{
-    void *memory = calloc(count, size);
-    if (!memory) {
-        die("out of host memory");
-    }
-    return memory;
-}
-
-double must_parse(const char *number)
-{
-    char *end = NULL;
-    const double value = strtod(number, &end);
-    if (end == number || *end) {
-        die("'%s' is no number", number);
-    }
-    return value;
-}
-
-double seconds_now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
-uint32_t hash_bytes(const void *bytes, size_t size)
-{
-    uint32_t hash = 2166136261;
-    for (size_t i = 0; i < size; i++) {
-        hash = (hash ^ ((const unsigned char *)bytes)[i]) * 16777619;
-    }
-    return hash;
 }
 
 void start_driver(void)

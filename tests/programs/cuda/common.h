@@ -8,7 +8,7 @@
 
 #include "api_types.h"
 
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#include "../basics.h"
 #define MIB ((size_t)1 << 20)
 
 /* Ends the program unless the call gives CUDA_SUCCESS. */
@@ -25,12 +25,7 @@ extern struct driver {
 /* Fills `cu`, as route.c describes, and calls nothing else in the driver. */
 void find_driver(void);
 
-_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void must(CUresult status, const char *call, const char *file, int line);
-void *must_allocate(size_t count, size_t size);
-double must_parse(const char *number);
-double seconds_now(void);
-uint32_t hash_bytes(const void *bytes, size_t size);
 
 /* kernels.c says what each does. */
 enum kernel {

@@ -8,9 +8,6 @@
  */
 #include "legal.h"
 
-#include <errno.h>
-#include <string.h>
-
 static const struct legal_case *const tables[] = {
     work_cases, stream_cases, capture_cases, memory_cases, process_cases,
 };
@@ -61,43 +58,7 @@ void show_memory(CUstream stream, CUdeviceptr memory, size_t size)
     printf("contents %08x\n", hash_memory(stream, memory, size));
 }
 
-pthread_t start_thread(void *(*body)(void *), void *argument)
-{
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, body, argument) != 0) {
-        die("cannot start a thread");
-    }
-    return thread;
-}
-
-void await_post(sem_t *semaphore)
-{
-    while (sem_wait(semaphore) != 0) {
-        if (errno != EINTR) {
-            die("cannot wait on a semaphore");
-        }
-    }
-}
-
 int main(int argc, char *argv[])
 {
-    if (argc != 2) {
-        die("usage: legal CASE | --list");
-    }
-    setvbuf(stdout, NULL, _IOLBF, 0);
-    const bool listing = strcmp(argv[1], "--list") == 0;
-    for (size_t i = 0; i < COUNT(tables); i++) {
-        for (const struct legal_case *entry = tables[i]; entry->name; entry++) {
-            if (listing) {
-                puts(entry->name);
-            } else if (strcmp(entry->name, argv[1]) == 0) {
-                entry->run();
-                return 0;
-            }
-        }
-    }
-    if (!listing) {
-        die("legal: no case '%s'", argv[1]);
-    }
-    return 0;
+    return run_case(argc, argv, tables, COUNT(tables));
 }

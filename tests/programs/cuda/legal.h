@@ -11,12 +11,6 @@
  */
 #define EXPECT(expression, documented) expect(#expression, (long long)(expression), documented)
 
-/* Each file's table ends with an empty entry. */
-struct legal_case {
-    const char *name;
-    void (*run)(void);
-};
-
 extern const struct legal_case capture_cases[], memory_cases[], process_cases[], stream_cases[],
     work_cases[];
 
@@ -39,6 +33,3 @@ void pile_up(struct lane *lane);
 /* Waits for the lane's work, and prints its result with what that must be if all ran in order. */
 void show_state(const struct lane *lane);
 void show_memory(CUstream stream, CUdeviceptr memory, size_t size);
-
-pthread_t start_thread(void *(*body)(void *), void *argument);
-void await_post(sem_t *semaphore);

@@ -1,6 +1,6 @@
 cuda_common = static_library(
   'cuda_common',
-  files('allocation.c', 'common.c', 'kernels.c'),
+  files('../basics.c', 'allocation.c', 'common.c', 'kernels.c'),
   include_directories: cuda_declarations,
 )
 
