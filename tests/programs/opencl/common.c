@@ -1,6 +1,5 @@
 #include "common.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -34,49 +33,11 @@ __attribute__((visibility("default"))) int __lsan_is_turned_off(void)
 }
 #endif
 
-void die(const char *format, ...)
-{
-    fflush(stdout);
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
-    va_end(arguments);
-    fputc('\n', stderr);
-    /* Not exit: this may be a driver's thread, or an exit handler. */
-    _exit(1);
-}
-
 void must(cl_int status, const char *call, const char *file, int line)
 {
     if (status != CL_SUCCESS) {
         die("%s:%d: %s: OpenCL error %d", file, line, call, status);
     }
-}
-
-void *must_allocate(size_t count, size_t size)
-{
-    void *memory = calloc(count, size);
-    if (!memory) {
-        die("out of host memory");
-    }
-    return memory;
-}
-
-double must_parse(const char *number)
-{
-    char *end = NULL;
-    const double value = strtod(number, &end);
-    if (end == number || *end || !(value >= 0)) {
-        die("'%s' is not a number", number);
-    }
-    return value;
-}
-
-double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 cl_uint list_devices(cl_device_id devices[MAX_DEVICES])
@@ -205,15 +166,6 @@ void stir_many(struct stirrer *stirrer, cl_command_queue queue, int count, doubl
     for (int i = 0; i < count; i++) {
         stir(stirrer, queue, milliseconds, NULL, NULL);
     }
-}
-
-uint32_t hash_bytes(const void *bytes, size_t size)
-{
-    uint32_t hash = 2166136261U;
-    for (size_t i = 0; i < size; i++) {
-        hash = (hash ^ ((const unsigned char *)bytes)[i]) * 16777619U;
-    }
-    return hash;
 }
 
 uint32_t hash_buffer(cl_command_queue queue, cl_mem buffer, size_t size)

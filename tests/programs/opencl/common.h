@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#include "../basics.h"
 
 /* Ends the program unless the call, or the status that a call left, is CL_SUCCESS. */
 #define MUST(call) must((call), #call, __FILE__, __LINE__)
@@ -34,11 +34,7 @@ struct stirrer {
     cl_uint launches;
 };
 
-_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void must(cl_int status, const char *call, const char *file, int line);
-void *must_allocate(size_t count, size_t size);
-double must_parse(const char *number);
-double seconds_now(void);
 
 /* Every device of every platform. */
 cl_uint list_devices(cl_device_id devices[MAX_DEVICES]);
@@ -67,8 +63,6 @@ void prepare_stir(struct stirrer *stirrer, double milliseconds);
 void stir(struct stirrer *stirrer, cl_command_queue queue, double milliseconds, cl_event after,
           cl_event *done);
 void stir_many(struct stirrer *stirrer, cl_command_queue queue, int count, double milliseconds);
-
-uint32_t hash_bytes(const void *bytes, size_t size);
 
 /* Reads the start of the buffer with a blocking command. */
 uint32_t hash_buffer(cl_command_queue queue, cl_mem buffer, size_t size);

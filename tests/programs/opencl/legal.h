@@ -10,12 +10,6 @@
 /* Prints a call, or any whole number, with its value. */
 #define SHOW(expression) printf("%s = %lld\n", #expression, (long long)(expression))
 
-/* Each file's table ends with an empty entry. */
-struct legal_case {
-    const char *name;
-    void (*run)(void);
-};
-
 extern const struct legal_case api_cases[], event_cases[], memory_cases[], process_cases[],
     queue_cases[], thread_cases[], trap_cases[];
 
@@ -35,6 +29,3 @@ void pile_up(struct lane *lane);
 
 /* Waits for the lane's work and prints its result. */
 void show_state(const struct lane *lane);
-
-pthread_t start_thread(void *(*body)(void *), void *argument);
-void await_post(sem_t *semaphore);
