@@ -1,10 +1,12 @@
 """What the caller, the job and gputurn.conf can say about CUDA, and how cards are found."""
 
+import sys
+
 import pytest
 
 from cuda_double import DRIVER, OUT_OF_MEMORY, PUPPET, Cards, uuid
-from harness import wait_until
-from opencl import Puppet, Refused
+from harness import ROOT, wait_until
+from opencl import SANITIZED, Puppet, Refused
 
 
 def configure(gputurn, text):
@@ -75,3 +77,11 @@ def test_a_search_for_the_largest_size_waits_only_once(gputurn):
     searcher.receive()
     kinds = [event["kind"] for event in gputurn.json("log", "searcher")["events"]]
     assert kinds == ["started", "waited-memory", "refused", "refused"]
+
+
+@pytest.mark.skipif(SANITIZED, reason="Python cannot load a sanitized shim")
+def test_a_graph_is_refused_for_its_own_memory_only_and_every_time(gputurn):
+    Cards(gputurn)
+    program = ROOT / "tests" / "programs" / "preload" / "two_graphs.py"
+    result = gputurn("run", "--gpu-mem", "41M", sys.executable, program)
+    assert result.stdout == f"0 {OUT_OF_MEMORY} {OUT_OF_MEMORY} 0\n"
