@@ -1,3 +1,5 @@
+#include <errno.h>
+#include <grp.h>
 #include <inttypes.h>
 #include <pwd.h>
 #include <unistd.h>
@@ -34,15 +36,29 @@ static bool check_owner(const json_t *job, struct gt_error *error)
                  : gt_fail(error, "job %" PRIu64 " belongs to user %u", id, user);
 }
 
+/* The records name the files that get parsed. In a container the user may have no id at all. */
+static bool act_as(uid_t user)
+{
+    const struct passwd *entry = getpwuid(user);
+    if (geteuid() != 0 || user == 0 || (setgroups(0, NULL) != 0 && errno == EPERM)) {
+        return true;
+    }
+    return (setgid(entry ? entry->pw_gid : user) == 0 && setuid(user) == 0) || errno == EINVAL;
+}
+
 static bool collect(const json_t *job, struct gt_censuses *censuses, struct gt_error *error)
 {
     struct gt_instance instance;
     uint64_t identity[2];
+    const uid_t user = (uid_t)gt_json_count(job, "user");
     if (!check_owner(job, error) || !gt_instance_find(&instance, error)) {
         return false;
     }
     gt_instance_identity(&instance, identity);
-    gt_live_collect(gt_json_count(job, "id"), identity, censuses);
+    gt_live_collect(gt_json_count(job, "id"), user, identity, censuses);
+    if (censuses->count > 0 && !act_as(user)) {
+        return gt_fail_errno(error, "cannot become user %u, to read that user's programs", user);
+    }
     return censuses->count > 0 || gt_json_count(job, "gpu_memory") == 0 ||
            gt_fail(error,
                    "job %" PRIu64 " holds GPU memory, but its records are out of reach: its "

@@ -68,7 +68,8 @@ _Noreturn static void write_account(const struct gt_keeper *keeper, int connecti
     uint64_t instance[2];
     gt_instance_identity(keeper->job.instance, instance);
     if (*keeper->job.id != 0) {
-        gt_live_collect(*keeper->job.id, instance, &censuses); /* other ranks have keepers too */
+        gt_live_collect(*keeper->job.id, geteuid(), instance,
+                        &censuses); /* other ranks have keepers too */
     }
     const json_t *lines = gt_account_write(&(struct gt_account_request){
         .shortage = *shortage,

@@ -49,6 +49,10 @@ json_t *gt_final_end(struct gt_final_report *report, const json_t *rules, uint64
     gt_entries_tidy(misuses, GT_VIEW_LEAKED);
     const size_t suppressed =
         gt_suppressions_apply(counted_rules, leaks) + gt_suppressions_apply(counted_rules, misuses);
+    const json_t *processes = json_object_get(found, "processes");
+    for (size_t i = 0; i < json_array_size(processes); i++) {
+        lost += gt_json_count(json_array_get(processes, i), "unrecorded") > 0;
+    }
     uint64_t objects = 0;
     gt_bytes bytes = 0;
     for (size_t i = 0; i < json_array_size(leaks); i++) {
@@ -85,9 +89,8 @@ struct gt_phrase gt_final_summary(const json_t *document)
                   *text ? ", and " : "", PLURAL(misuses));
     }
     if (lost > 0) {
-        gt_append(text, sizeof summary.text,
-                  "%shad %" PRIu64 " more process%s whose records are lost", *text ? ", and " : "",
-                  lost, lost == 1 ? "" : "es");
+        gt_append(text, sizeof summary.text, "%shad %" PRIu64 " process%s with incomplete records",
+                  *text ? ", and " : "", lost, lost == 1 ? "" : "es");
     }
     return summary;
 }

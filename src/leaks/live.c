@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -43,14 +44,24 @@ static void collect_from(pid_t supervisor, uint64_t job, const uint64_t instance
     }
 }
 
-void gt_live_collect(uint64_t job, const uint64_t instance[2], struct gt_censuses *censuses)
+/* Anybody can give a process that name, and root could read its files. */
+static bool belongs_to(pid_t pid, uid_t user)
+{
+    char path[64];
+    struct stat status;
+    gt_format(path, sizeof path, "/proc/%d", pid);
+    return stat(path, &status) == 0 && (status.st_uid == user || status.st_uid == geteuid());
+}
+
+void gt_live_collect(uint64_t job, uid_t user, const uint64_t instance[2],
+                     struct gt_censuses *censuses)
 {
     /* By name, since the daemon's pid for it may be another namespace's, and ranks have one each.
      */
     struct gt_process_list all = {0};
     gt_process_list_all(&all);
     for (size_t i = 0; i < all.count; i++) {
-        if (strcmp(all.items[i].name, "gt-supervisor") == 0) {
+        if (strcmp(all.items[i].name, "gt-supervisor") == 0 && belongs_to(all.items[i].pid, user)) {
             collect_from(all.items[i].pid, job, instance, censuses);
         }
     }

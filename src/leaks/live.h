@@ -8,7 +8,8 @@
  * Reads the records of the job's running processes from its supervisors, through /proc: that works
  * across namespaces, and the kernel lets only the job's own user and root do it.
  */
-void gt_live_collect(uint64_t job, const uint64_t instance[2], struct gt_censuses *censuses);
+void gt_live_collect(uint64_t job, uid_t user, const uint64_t instance[2],
+                     struct gt_censuses *censuses);
 
 /* docs/leaks.md lists its fields. `status` is the daemon's. */
 json_t *gt_live_report(uint64_t job, const struct gt_censuses *censuses, const json_t *status);

@@ -190,6 +190,12 @@ def test_stacks_without_frame_pointers_in_threads_and_coroutines(gputurn):
         assert functions(only(leaks, caller))[:2] == ["lose_buffer", caller]
 
 
+@pytest.mark.skipif(SANITIZED, reason="sanitizers cannot live with either")
+@pytest.mark.parametrize("case", ["holds-loader-lock", "forks-without-handlers"])
+def test_tracking_adds_no_hang_and_no_crash(gputurn, case):
+    assert check(gputurn, LEAKY, case, status=0, env=null_driver())[1] == ""
+
+
 def test_threads_are_counted_exactly(gputurn):
     (leak,) = check(gputurn, LEAKY, "threads", env=null_driver())[0]["leaks"]
     assert (leak["count"], leak["bytes"]) == (12, 12 * 64)

@@ -146,8 +146,13 @@ def test_the_sites_of_other_ranks_are_listed(gputurn):
 def test_probing_floods_nobody_and_silences_nothing(gputurn):
     card(gputurn)
     before, after = gputurn("run", LEAKY, "probes", 40, 40).stderr.split("probed\n")
-    assert 1 <= before.count("out of device memory") <= 2 and len(before.splitlines()) < 30
+    assert 1 <= before.count("out of device memory") <= 3 and len(before.splitlines()) < 45
     assert after.count("out of device memory") == 1
+
+
+def test_a_later_failure_at_the_same_site_gets_its_own_account(gputurn):
+    card(gputurn)
+    assert gputurn("run", LEAKY, "fails-again", 40, 40).stderr.count("out of device memory") == 2
 
 
 def test_many_processes_that_fail_get_few_accounts(gputurn):

@@ -46,6 +46,9 @@ TEST(stacks_agree_with_backtrace)
     shared = new_records();
     qsort(items, sizeof items, 1, compare_stacks);
     gt_sites_forget();
+    gt_modules_start(); /* and again, by the other way of finding modules */
+    qsort(items, sizeof items, 1, compare_stacks);
+    gt_sites_forget();
     free(shared);
 }
 

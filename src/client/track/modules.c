@@ -1,11 +1,15 @@
 #include "client/track/modules.h"
 
+#include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
 
+#include "base/hash.h"
 #include "base/text.h"
 
 typedef ElfW(Phdr) segment;
@@ -15,6 +19,18 @@ struct search {
     bool found;
     struct dl_phdr_info module;
 };
+
+/* The start of glibc's dl_find_object, which older headers lack, and room for the rest. */
+struct found_object {
+    uint64_t flags;
+    const char *from;
+    const char *to;
+    const struct link_map *map;
+    const void *tables;
+    uint64_t rest[16];
+};
+
+static int (*find_object)(uintptr_t address, struct found_object *found);
 
 /* The names that the loader knew the recorded modules by. Its own may be freed by dlclose. */
 static char *loaded_as[GT_MOST_MODULES];
@@ -56,6 +72,35 @@ static int match(struct dl_phdr_info *module, size_t size GT_UNUSED, void *argum
                                            .dlpi_phdr = module->dlpi_phdr,
                                            .dlpi_phnum = module->dlpi_phnum};
     return search->found;
+}
+
+void gt_modules_start(void)
+{
+    *(void **)&find_object = dlsym(RTLD_DEFAULT, "_dl_find_object");
+}
+
+static void find_module(struct search *search)
+{
+    struct found_object found;
+    if (!find_object) {
+        dl_iterate_phdr(match, search);
+        return;
+    }
+    if (find_object(search->address, &found) != 0) {
+        return;
+    }
+    struct dl_phdr_info module = {.dlpi_addr = found.map->l_addr, .dlpi_name = found.map->l_name};
+    const ElfW(Ehdr) *header = (const void *)found.from;
+    if (!*module.dlpi_name) {
+        module.dlpi_phdr =
+            (const segment *)getauxval(AT_PHDR); /* NOLINT(performance-no-int-to-ptr) */
+        module.dlpi_phnum = (uint16_t)getauxval(AT_PHNUM);
+    } else if (memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
+               header->e_phoff + header->e_phnum * sizeof(segment) <= (size_t)getpagesize()) {
+        module.dlpi_phdr = (const void *)(found.from + header->e_phoff);
+        module.dlpi_phnum = header->e_phnum;
+    }
+    match(&module, sizeof module, search);
 }
 
 static struct gt_cfi_tables tables_of(const struct dl_phdr_info *module)
@@ -160,7 +205,7 @@ struct gt_code gt_modules_describe(struct gt_records *records, uintptr_t return_
     /* A call may be its function's last instruction. The module stays: it is on this stack. */
     struct search search = {.address = return_address - 1};
     struct gt_code code = {.place = GT_PLACE(0, return_address)};
-    dl_iterate_phdr(match, &search);
+    find_module(&search);
     if (!search.found) {
         return code;
     }
@@ -180,9 +225,19 @@ static int count_changes(struct dl_phdr_info *module, size_t size GT_UNUSED, voi
     return 1;
 }
 
-uint64_t gt_modules_generation(void)
+struct gt_module_span gt_modules_span(uintptr_t return_address)
 {
-    uint64_t generation = 0;
-    dl_iterate_phdr(count_changes, &generation);
-    return generation;
+    struct gt_module_span span = {.to = UINTPTR_MAX};
+    struct found_object found;
+    if (!find_object) {
+        dl_iterate_phdr(count_changes, &span.identity);
+    } else if (find_object(return_address - 1, &found) == 0) {
+        span = (struct gt_module_span){.from = (uintptr_t)found.from, .to = (uintptr_t)found.to};
+        span.identity =
+            gt_hash_text(gt_hash_mix(gt_hash_mix(span.from, span.to), (uintptr_t)found.tables),
+                         found.map->l_name);
+    } else {
+        span.to = 0;
+    }
+    return span;
 }

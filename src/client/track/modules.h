@@ -16,5 +16,17 @@ struct gt_code {
 /* Adds its module to the records, if that is new. */
 struct gt_code gt_modules_describe(struct gt_records *records, uintptr_t return_address);
 
-/* Changes whenever a library is loaded or unloaded, after which an address may mean other code. */
-uint64_t gt_modules_generation(void);
+/* Addresses whose code stays the same for as long as `identity` does, whatever dlclose frees. */
+struct gt_module_span {
+    uintptr_t from;
+    uintptr_t to;
+    uint64_t identity;
+};
+
+struct gt_module_span gt_modules_span(uintptr_t return_address);
+
+/*
+ * Once, without the lock. From glibc 2.35 on, modules are then found without the loader's lock,
+ * which a program may hold in a callback that waits for the thread that allocates.
+ */
+void gt_modules_start(void);

@@ -20,6 +20,8 @@
 #define PATIENCE (5 * GT_SECOND)
 #define ACCOUNTS_AT_ONCE 4
 #define FIRST_SILENCE (10 * GT_SECOND)
+#define BURST_GAP (2 * GT_SECOND) /* tries that are closer together are one failure */
+#define REFUSAL_LIFE GT_SECOND
 #define LONGEST_SILENCE (3600 * GT_SECOND)
 #define LEAST_MAPPING (16 * GT_MIB)
 #define PLAIN_SITES 5
@@ -33,6 +35,7 @@ static struct {
     size_t count;
     gt_nanos silence;
     gt_nanos silent_until;
+    gt_nanos latest;
 } history;
 
 static pthread_mutex_t telling = PTHREAD_MUTEX_INITIALIZER;
@@ -41,6 +44,7 @@ struct refusal {
     const struct gt_lane *lane;
     gt_bytes bytes;
     enum gt_verdict verdict;
+    gt_nanos at;
 };
 
 static _Thread_local struct refusal last_refusal;
@@ -53,19 +57,24 @@ void gt_shortages_forget(void)
 
 void gt_track_refusal(const struct gt_lane *lane, gt_bytes bytes, enum gt_verdict verdict)
 {
-    last_refusal = (struct refusal){lane, bytes, verdict};
+    last_refusal = (struct refusal){lane, bytes, verdict, gt_now()};
 }
 
 /* A harmless probe must not silence the failure that ends the program. */
 static bool is_news(gt_site_index site, gt_bytes held)
 {
     const gt_nanos now = gt_now();
+    const gt_nanos pause = now - history.latest;
+    history.latest = now;
+    if (pause >= FIRST_SILENCE && pause >= history.silence / 16) {
+        history.silence = history.silent_until = 0;
+    }
     if (now >= history.silent_until) {
         history.count = 0;
         history.silence = GT_MIN(GT_MAX(FIRST_SILENCE, 4 * history.silence), LONGEST_SILENCE);
         history.silent_until = now + history.silence;
     }
-    for (size_t i = 0; i < history.count; i++) {
+    for (size_t i = 0; pause < BURST_GAP && i < history.count; i++) {
         if (history.told[i].site == site && held / 2 <= history.told[i].held) {
             return false;
         }
@@ -168,14 +177,18 @@ static void print_plainly(const struct gt_shortage_record *shortage, gt_nanos de
     }
 }
 
-static void tell(struct gt_keeper_message *message)
+static void tell(struct gt_keeper_message *message, gt_nanos deadline)
 {
     struct gt_shortage_record *shortage = &message->shortage;
     shortage->host_spare = gt_host_memory_spare("");
     shortage->flags |= can_map(GT_MAX(shortage->bytes, LEAST_MAPPING)) ? 0 : GT_SHORTAGE_CANNOT_MAP;
     GT_AUTO_CLOSE int connection = gt_store_ask_keeper(message);
-    if (connection < 0 || !print_reply(connection, gt_now() + PATIENCE)) {
-        print_plainly(shortage, gt_now() + PATIENCE / 10);
+    if (connection < 0 || !print_reply(connection, deadline)) {
+        print_plainly(shortage, deadline);
+    }
+    if (gt_store_lock(false)) {
+        history.latest = gt_now(); /* the telling was no pause of the program's */
+        gt_store_unlock();
     }
 }
 
@@ -207,7 +220,9 @@ static bool describe(const struct gt_shortage *shortage, const struct refusal *r
 void gt_track_shortage(const struct gt_shortage *shortage)
 {
     const int saved_errno = errno;
-    const struct refusal refusal = last_refusal;
+    const gt_nanos began = gt_now();
+    const struct refusal refusal =
+        began - last_refusal.at < REFUSAL_LIFE ? last_refusal : (struct refusal){0};
     last_refusal = (struct refusal){0};
     int cancel_state = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
@@ -216,7 +231,7 @@ void gt_track_shortage(const struct gt_shortage *shortage)
     if (pthread_mutex_timedlock(&telling, &deadline) == 0) {
         struct gt_keeper_message message = {.errand = GT_KEEPER_ACCOUNT};
         if (describe(shortage, &refusal, &message.shortage)) {
-            tell(&message);
+            tell(&message, began + PATIENCE);
         }
         pthread_mutex_unlock(&telling);
     }

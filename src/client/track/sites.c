@@ -23,12 +23,12 @@
 
 struct known_address {
     uintptr_t address;
+    uint64_t identity; /* of its module */
     struct gt_code code;
 };
 
 /* Both are hash tables with linear probing, and never more than half full. */
 static struct tables {
-    uint64_t generation;
     size_t address_count;
     struct known_address addresses[KNOWN_ADDRESSES];
     gt_site_index sites[2 * GT_MOST_SITES];
@@ -54,14 +54,6 @@ void gt_sites_forget(void)
     tables = NULL;
 }
 
-static void forget_addresses(void)
-{
-    if (tables->address_count > 0) {
-        memset(tables->addresses, 0, sizeof tables->addresses);
-        tables->address_count = 0;
-    }
-}
-
 static inline struct known_address *slot_for(uintptr_t address)
 {
     for (uint64_t slot = gt_hash_mix(0, address);; slot++) {
@@ -72,21 +64,30 @@ static inline struct known_address *slot_for(uintptr_t address)
     }
 }
 
-GT_OUT_OF_LINE static const struct gt_code *learn(struct gt_records *records, uintptr_t address)
+GT_OUT_OF_LINE static const struct gt_code *learn(struct gt_records *records, uintptr_t address,
+                                                  uint64_t identity)
 {
     if (tables->address_count == KNOWN_ADDRESSES / 2) {
-        forget_addresses();
+        memset(tables->addresses, 0, sizeof tables->addresses);
+        tables->address_count = 0;
     }
     struct known_address *known = slot_for(address);
-    *known = (struct known_address){address, gt_modules_describe(records, address)};
-    tables->address_count++;
+    tables->address_count += known->address == 0;
+    *known = (struct known_address){address, identity, gt_modules_describe(records, address)};
     return &known->code;
 }
 
-static inline const struct gt_code *code_at(struct gt_records *records, uintptr_t address)
+/* `span` is that of the frame before, which is often in the same module. */
+static inline const struct gt_code *code_at(struct gt_records *records, struct gt_module_span *span,
+                                            uintptr_t address)
 {
+    if (address <= span->from || address > span->to) {
+        *span = gt_modules_span(address);
+    }
     const struct known_address *known = slot_for(address);
-    return known->address == address ? &known->code : learn(records, address);
+    return known->address == address && known->identity == span->identity
+               ? &known->code
+               : learn(records, address, span->identity);
 }
 
 /* The kernel reads the new mask before it looks at the request, which is invalid. */
@@ -150,10 +151,11 @@ GT_OUT_OF_LINE static void take_stack(struct gt_records *records, struct gt_site
         stack.from = (uintptr_t)own / SMALLEST_PAGE * SMALLEST_PAGE;
         stack.to = stack.from + SMALLEST_PAGE;
     }
+    struct gt_module_span span = {0};
     uint16_t depth = 0;
     for (int steps = 0; CAN_UNWIND && steps < MOST_STEPS && depth < GT_STACK_DEPTH; steps++) {
         const uintptr_t pc = GT_PLACE_ADDRESS(frame.pc); /* without the signature, on arm64 */
-        const struct gt_code *code = pc != 0 ? code_at(records, pc) : NULL;
+        const struct gt_code *code = pc != 0 ? code_at(records, &span, pc) : NULL;
         if (code && !code->hidden) {
             site->frames[depth++] = code->place;
         }
@@ -169,11 +171,6 @@ gt_site_index gt_site_here(struct gt_records *records, const char *call)
     tables = tables ? tables : calloc(1, sizeof *tables);
     if (!tables) {
         return 0;
-    }
-    const uint64_t generation = gt_modules_generation();
-    if (generation != tables->generation) {
-        tables->generation = generation;
-        forget_addresses();
     }
     struct gt_site_record site;
     take_stack(records, &site);

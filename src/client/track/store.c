@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "client/state.h"
 #include "client/track.h"
+#include "client/track/modules.h"
 #include "client/track/objects.h"
 #include "client/track/shortage.h"
 #include "client/track/sites.h"
@@ -27,6 +28,8 @@ static struct {
     char *own_key;
     char *report_keys;
     bool tried;
+    pid_t owner;
+    bool *mapped; /* reads false in a child, even one made without the handlers for fork */
     struct gt_records *records;
     size_t capacity; /* in objects, as mapped */
     size_t most;     /* as the file allows */
@@ -109,6 +112,20 @@ static int make_file(void)
     return gt_take_fd(&fd);
 }
 
+static bool mark_as_mapped(void)
+{
+    bool *page = store.mapped ? store.mapped
+                              : mmap(NULL, sizeof *page, PROT_READ | PROT_WRITE,
+                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED) {
+        return false;
+    }
+    madvise(page, sizeof *page, MADV_WIPEONFORK);
+    *page = true;
+    store.mapped = page;
+    return true;
+}
+
 /* The program keeps no descriptor, so it cannot close one by mistake. */
 static void make_records(void)
 {
@@ -117,7 +134,8 @@ static void make_records(void)
     struct gt_records *records =
         mmap(NULL, size, PROT_READ | PROT_WRITE,
              file >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file, 0);
-    if (records != MAP_FAILED) {
+    if (records != MAP_FAILED && mark_as_mapped()) {
+        store.owner = getpid();
         /* A keeper knows that the process has ended when nobody has the records mapped. */
         madvise(records, size, MADV_DONTFORK);
         struct gt_records_head *head = &records->head;
@@ -151,7 +169,7 @@ struct gt_records *gt_store_lock(bool create)
         make_records();
         pthread_setcancelstate(cancel_state, NULL);
     }
-    struct gt_records *records = store.records;
+    struct gt_records *records = store.records && *store.mapped ? store.records : NULL;
     if (!records) {
         gt_store_unlock();
     }
@@ -239,7 +257,7 @@ __attribute__((destructor)) static void note_exit(void)
     const struct timespec deadline = gt_timespec(gt_wall_time() + 100 * GT_MILLISECOND);
     if (store.started && !this_thread.has_lock &&
         pthread_mutex_timedlock(&store.lock, &deadline) == 0) {
-        if (store.records && store.records->head.pid == getpid()) {
+        if (store.records && store.owner == getpid()) {
             store.records->head.exiting = true;
         }
         pthread_mutex_unlock(&store.lock);
@@ -254,6 +272,7 @@ static char *copy_keys(const char *variable)
 
 void gt_track_start(void)
 {
+    gt_modules_start();
     store.own_key = copy_keys(GT_ENV_KEEPER);
     store.report_keys = copy_keys(GT_ENV_LEAKS);
     gt_store_wants_everything = store.report_keys != NULL;

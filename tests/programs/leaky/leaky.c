@@ -2,11 +2,13 @@
 #include "leaky.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -275,6 +277,38 @@ static void threads(void)
     }
 }
 
+static void *allocate_briefly(void *unused)
+{
+    MUST(clReleaseMemObject(new_buffer(context, 64)));
+    return unused;
+}
+
+static int wait_for_allocation(struct dl_phdr_info *module, size_t size, void *unused)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, allocate_briefly, unused);
+    pthread_join(thread, NULL);
+    return module && size;
+}
+
+/* As a Python callback does that waits for the interpreter's lock. */
+static void holds_loader_lock(void)
+{
+    dl_iterate_phdr(wait_for_allocation, NULL);
+}
+
+static void forks_without_handlers(void)
+{
+    int status = 0;
+    if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) {
+        MUST(clRetainContext(context));
+        exit(0);
+    }
+    if (wait(&status) < 0 || status != 0) {
+        die("the child ended with status %d", status);
+    }
+}
+
 static const struct scenario exit_scenarios[] = {
     {"buffer", lose_buffer},
     {"one-of-each", one_of_each},
@@ -291,6 +325,8 @@ static const struct scenario exit_scenarios[] = {
     {"plugins", plugins},
     {"odd-stacks", odd_stacks},
     {"threads", threads},
+    {"holds-loader-lock", holds_loader_lock},
+    {"forks-without-handlers", forks_without_handlers},
     {0},
 };
 

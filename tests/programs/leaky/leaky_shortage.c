@@ -49,6 +49,16 @@ static void probes(void)
     ask_for(operand(1));
 }
 
+/* Recovers from one failure, and after a while has another at the same place. */
+static void fails_again(void)
+{
+    hoard(operand(0));
+    for (volatile int i = 0; i < 2; i++) {
+        usleep((useconds_t)i * 2100000);
+        ask_for(operand(1));
+    }
+}
+
 static void *fail_and_abort(void *unused)
 {
     ask_for(operand(1));
@@ -116,6 +126,7 @@ static void fails_in_event(void)
 const struct scenario shortage_scenarios[] = {
     {"aborts", aborts},
     {"probes", probes},
+    {"fails-again", fails_again},
     {"fails-in-event", fails_in_event},
     {"all-abort", all_abort},
     {"asks-later", asks_later},

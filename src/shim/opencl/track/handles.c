@@ -103,6 +103,18 @@ static cl_int CL_API_CALL build(cl_program program, cl_uint count, const cl_devi
     return track_clBuildProgram(program, count, devices, options, notify, data);
 }
 
+static cl_int CL_API_CALL compile(cl_program program, cl_uint count, const cl_device_id *devices,
+                                  const char *options, cl_uint header_count,
+                                  const cl_program *headers, const char **names,
+                                  program_notify notify, void *data)
+{
+    if (notify) {
+        gt_track_called_back(HANDLE(PROGRAM, program));
+    }
+    return track_clCompileProgram(program, count, devices, options, header_count, headers, names,
+                                  notify, data);
+}
+
 static cl_int CL_API_CALL set_callback(cl_event event, cl_int when, event_notify notify, void *data)
 {
     gt_track_called_back(HANDLE(EVENT, event));
@@ -191,7 +203,7 @@ void gt_cl_track_handles(cl_icd_dispatch *hooks)
     HOOK(clFlush);
     HOOK(clFinish);
     HOOK(clWaitForEvents);
-    HOOK(clCompileProgram);
+    hooks->clCompileProgram = compile;
     hooks->clBuildProgram = build;
     hooks->clGetEventInfo = get_event_info;
     hooks->clSetKernelArgSVMPointer = set_pointer;
