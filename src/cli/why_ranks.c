@@ -11,6 +11,7 @@
 #include "control/request.h"
 #include "inspect/ranks/look.h"
 #include "inspect/ranks/merge.h"
+#include "inspect/ranks/shorten.h"
 #include "inspect/ranks/start.h"
 #include "inspect/render.h"
 #include "os/launched.h"
@@ -48,20 +49,20 @@ bool gt_why_fixed_any(const json_t *done)
     return json_array_size(done) > 0;
 }
 
-static int tell(const json_t *records, bool whole, const struct gt_why_options *options)
+static int tell(json_t *records, bool whole, const struct gt_why_options *options)
 {
+    for (size_t i = 0; options->record && i < json_array_size(records); i++) {
+        gt_record_print(stdout, json_array_get(records, i));
+    }
+    gt_restore_starts(records);
     json_auto_t *merged = gt_merge_ranks(records, whole);
     const bool ok = !options->fix || gt_why_fixed_any(json_object_get(merged, "fixed"));
-    if (options->record) {
-        for (size_t i = 0; i < json_array_size(records); i++) {
-            gt_record_print(stdout, json_array_get(records, i));
-        }
-    } else if (options->json) {
+    if (options->json) {
         if (!options->fix) {
             json_object_del(merged, "fixed");
         }
         gt_print_json(merged);
-    } else {
+    } else if (!options->record) {
         gt_merged_print(merged, stdout);
     }
     return ok ? GT_EXIT_OK : GT_EXIT_FAILURE;
@@ -155,6 +156,7 @@ int gt_why_slurm_node(const char *job, const struct gt_why_options *options)
     found.records = found.records ? found.records : json_array();
     advise_through_slurm(&found, job);
     close_records(&inspection, &found, gt_this_node().text, options->fix);
+    gt_shorten_starts(found.records);
     for (size_t i = 0; i < json_array_size(found.records); i++) {
         gt_record_print(stdout, json_array_get(found.records, i));
     }

@@ -176,6 +176,13 @@ static json_t *ask_controller(const char *const argv[], struct gt_error *error)
         gt_fail(error, "%s failed: %s", argv[0], said ? said : "it gave no answer");
         return NULL;
     }
+    /* Warnings about slurm.conf come with the command's name in front. */
+    for (size_t i = json_array_size(lines); i-- > 0;) {
+        const char *line = json_string_value(json_array_get(lines, i));
+        if (gt_starts_with(line, argv[0]) && line[strlen(argv[0])] == ':') {
+            json_array_remove(lines, i);
+        }
+    }
     return json_incref(lines);
 }
 

@@ -23,6 +23,7 @@ inspect = declare_dependency(
       'ranks/mpi.c',
       'ranks/print.c',
       'ranks/records.c',
+      'ranks/shorten.c',
       'ranks/start.c',
       'render.c',
       'report.c',

@@ -31,6 +31,8 @@ static void on_daemon_message(struct supervisor *supervisor, const json_t *messa
         return;
     } else if (strcmp(event, "admitted") == 0) {
         gt_life_start(supervisor, json_object_get(message, "devices"));
+    } else if (strcmp(event, "ping") == 0) {
+        supervisor->answer_due = GT_NEVER;
     } else if (strcmp(event, "queued") == 0) {
         note_wait(supervisor, gt_json_string(message, "text", "its turn"));
     } else if (strcmp(event, "stopping") == 0) {

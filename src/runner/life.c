@@ -61,9 +61,14 @@ void gt_life_end_command(struct supervisor *supervisor, int status, bool last)
     if (last && !WIFSIGNALED(status)) {
         gt_liaison_settle_suspects(supervisor);
     }
-    if (supervisor->session.parallel.narrowed && WIFEXITED(status) && WEXITSTATUS(status) != 0) {
-        TELL(supervisor, "each rank saw only its share of the devices; if the program picks a "
-                         "device by its rank's number, run it with --no-spread");
+    const bool failed = WIFEXITED(status)
+                            ? WEXITSTATUS(status) != 0
+                            : WTERMSIG(status) == SIGABRT || WTERMSIG(status) == SIGSEGV;
+    if (supervisor->session.parallel.narrowed && failed) {
+        TELL(supervisor,
+             "each rank saw only its share of the devices; if the program picks a "
+             "device by its rank's number, run it with %s",
+             supervisor->options->slurm_task ? "--gputurn-spread=off" : "--no-spread");
     }
     status = gt_keeper_conclude(&supervisor->keeper, supervisor->command, status);
     supervisor->phase = last ? PHASE_OVER : PHASE_ORPHANS;
@@ -83,14 +88,13 @@ static bool prepare(struct supervisor *supervisor, const json_t *devices, struct
 {
     const struct gt_run_options *options = supervisor->options;
     struct gt_parallel *parallel = &supervisor->session.parallel;
-    /* One of them is enough to say so, and the last is the first to ask for too high a device. */
     parallel->narrowed =
         parallel->spreads && !options->gpus.given && !options->device_count &&
-        !options->gpu_memory.given &&
-        (parallel->launches
-             ? json_array_size(devices) > 1
-             : parallel->id.local > 0 && parallel->id.local + 1 == parallel->id.local_size &&
-                   json_array_size(devices) > 0);
+        (parallel->launches ? json_array_size(devices) > 1
+                            : parallel->id.local > 0 && json_array_size(devices) > 0);
+    if (json_array_size(devices) > 0 || options->private_tmp) {
+        gt_parallel_remember();
+    }
     gt_child_place(devices);
     return (!options->private_tmp || gt_scratch_make(&supervisor->scratch, error)) &&
            gt_child_prepare(&supervisor->session, error) &&

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "os/install.h"
 #include "wire/environment.h"
+#include "wire/originals.h"
 
 #define RANK_SHIM "libgputurn-rank.so"
 
@@ -97,6 +98,18 @@ static void set_or_unset(const char *variable, const char *value)
         setenv(variable, value, 1);
     } else {
         unsetenv(variable);
+    }
+}
+
+void gt_parallel_remember(void)
+{
+    /* Inside another job, what that one noted is the user's own. */
+    if (!getenv(GT_ENV_DEVICES)) {
+        set_or_unset(GT_ENV_USERS_CARDS, getenv("CUDA_VISIBLE_DEVICES"));
+    }
+    const char *folder = getenv("TMPDIR");
+    if (!folder || !strstr(folder, GT_PRIVATE_FOLDER_MARK)) {
+        set_or_unset(GT_ENV_USERS_TMPDIR, folder);
     }
 }
 

@@ -18,6 +18,9 @@ struct gt_parallel gt_parallel_find(const struct gt_run_options *options);
 /* Adds to a submission. */
 void gt_parallel_describe(const struct gt_parallel *parallel, json_t *submission);
 
+/* Notes the variables that are about to name things of this node's, for ranks on others. */
+void gt_parallel_remember(void);
+
 /* Sets up this process's environment for the command. Call it once TMPDIR is settled. */
 bool gt_parallel_prepare(const struct gt_parallel *parallel, const struct gt_run_options *options,
                          struct gt_error *error);

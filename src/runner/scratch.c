@@ -12,6 +12,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "os/process.h"
+#include "wire/originals.h"
 
 #define USER_NOTE "user"
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
@@ -76,7 +77,7 @@ bool gt_scratch_make(struct gt_scratch *scratch, struct gt_error *error)
     struct utsname host = {0};
     uname(&host);
     char prefix[32];
-    gt_format(prefix, sizeof prefix, "gputurn-%08" PRIx32 "-",
+    gt_format(prefix, sizeof prefix, "%s%08" PRIx32 "-", gt_basename(GT_PRIVATE_FOLDER_MARK),
               (uint32_t)gt_hash_text(0, host.nodename));
     const char *chosen = getenv("TMPDIR");
     chosen = chosen && *chosen ? chosen : "/tmp";

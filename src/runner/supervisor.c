@@ -139,7 +139,7 @@ static gt_nanos keep_time(struct supervisor *supervisor)
                                   supervisor->lookout.due,    supervisor->watchdog.due,
                                   supervisor->keeper.due};
     const bool task_waits = supervisor->options->slurm_task && supervisor->phase == PHASE_QUEUED;
-    gt_nanos next = task_waits ? gt_task_reassure() : GT_NEVER;
+    gt_nanos next = task_waits ? gt_task_reassure(supervisor) : GT_NEVER;
     for (size_t i = 0; i < GT_COUNT(deadlines); i++) {
         next = GT_MIN(next, deadlines[i]);
     }

@@ -12,8 +12,17 @@
 #include "runner/tree.h"
 #include "wire/slurm_task.h"
 
-gt_nanos gt_task_reassure(void)
+#define BETWEEN_PINGS GT_SECOND
+#define PING_PATIENCE (5 * GT_SECOND)
+
+gt_nanos gt_task_reassure(struct supervisor *supervisor)
 {
+    static gt_nanos ping_at;
+    if (supervisor->answer_due == GT_NEVER && !supervisor->cancelled && gt_now() >= ping_at) {
+        ping_at = gt_now() + BETWEEN_PINGS;
+        supervisor->answer_due = gt_now() + PING_PATIENCE;
+        gt_session_send(&supervisor->session, json_pack("{ss}", "op", "ping"));
+    }
     fputc('\0', stdout);
     fflush(stdout);
     return gt_now() + GT_TASK_HEARTBEAT_MILLISECONDS * GT_MILLISECOND;

@@ -3,8 +3,8 @@
 
 #include "runner/life.h"
 
-/* Tells the waiting task that this process is alive. Returns when to do so again. */
-gt_nanos gt_task_reassure(void);
+/* Tells the waiting task that this process lives, and asks the daemon. Returns when to again. */
+gt_nanos gt_task_reassure(struct supervisor *supervisor);
 
 /* Hands this process's environment to the task, which then starts. */
 void gt_task_release(void);

@@ -3,13 +3,19 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "base/cleanup.h"
 
-/* For a supervisor to report, and to remove its task's temporary folder. */
+/* For all of a step's supervisors together to report, and to remove their temporary folders. */
 #define FAREWELL_MILLISECONDS 5000
+
+/* What a step needs with our two for each task, generously. */
+#define DESCRIPTORS_PER_TASK 12
+#define DESCRIPTORS_PER_STEP 256
 
 #pragma GCC visibility push(default)
 SPANK_PLUGIN(gputurn, 1)
@@ -45,6 +51,11 @@ GT_EXPORT int slurm_spank_user_init(spank_t spank, int count GT_UNUSED, char *ar
 {
     uint32_t tasks = 0;
     spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &tasks);
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    if (files.rlim_cur < (rlim_t)tasks * DESCRIPTORS_PER_TASK + DESCRIPTORS_PER_STEP) {
+        return ESPANK_SUCCESS;
+    }
     links = tasks > 0 && !links ? calloc(tasks, sizeof *links) : links;
     while (links && link_count < tasks) {
         int ends[2];
@@ -74,6 +85,7 @@ GT_EXPORT int slurm_spank_task_init(spank_t spank, int count, char *arguments[])
     struct stat status;
     char repairs[400] = "";
     gt_spank_repair_limits(spank, settings.repair, repairs, sizeof repairs);
+    gt_spank_drop_inherited(spank);
     if (!settings.manage) {
         return ESPANK_SUCCESS;
     }
@@ -95,6 +107,13 @@ GT_EXPORT int slurm_spank_task_post_fork(spank_t spank, int count GT_UNUSED,
     return ESPANK_SUCCESS;
 }
 
+static int64_t milliseconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / GT_MILLISECOND;
+}
+
 GT_EXPORT int slurm_spank_task_exit(spank_t spank, int count GT_UNUSED, char *arguments[] GT_UNUSED)
 {
     static int patience = FAREWELL_MILLISECONDS;
@@ -105,9 +124,12 @@ GT_EXPORT int slurm_spank_task_exit(spank_t spank, int count GT_UNUSED, char *ar
     }
     if (spank_get_item(spank, S_TASK_EXIT_STATUS, &status) == ESPANK_SUCCESS &&
         send(link->ours, &status, sizeof status, MSG_NOSIGNAL | MSG_DONTWAIT) > 0) {
-        /* The other end is a user's, so nothing is read from it, and a step waits in vain once. */
+        /* The other end is a user's, so nothing is read from it. */
         struct pollfd hang_up = {.fd = link->ours};
-        patience = poll(&hang_up, 1, patience) == 0 ? 0 : patience;
+        const int64_t began = milliseconds_now();
+        poll(&hang_up, 1, patience);
+        const int64_t waited = milliseconds_now() - began;
+        patience -= (int)GT_MIN(waited, patience);
     }
     gt_close(&link->ours);
     return ESPANK_SUCCESS;

@@ -37,6 +37,10 @@ struct gt_spank_settings gt_spank_read_settings(spank_t spank, int count, char *
 /* limits.c: in the task. Appends what it did to `log`. */
 void gt_spank_repair_limits(spank_t spank, const char *names, char *log, size_t size);
 
+/* task.c: what the batch script's job has set describes another step, and perhaps another node.
+ * Without it the shims, if they are still loaded, do nothing. */
+void gt_spank_drop_inherited(spank_t spank);
+
 /* task.c: in the task. Returns when it may start. `link` is the supervisor's end of a socket. */
 void gt_spank_supervise(spank_t spank, const struct gt_spank_settings *settings, int link,
                         const char *repairs);

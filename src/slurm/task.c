@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "slurm/plugin.h"
 #include "wire/environment.h"
+#include "wire/originals.h"
 #include "wire/slurm_task.h"
 
 #define LARGEST_ANSWER (16 * GT_MIB)
@@ -60,8 +61,13 @@ static void find_program(char program[PATH_MAX])
 }
 
 /* A batch script passes its options on to its steps, and must leave them the memory. */
-static bool reserves_memory(spank_t spank)
+static bool reserves_memory(spank_t spank, const char *program)
 {
+    /* An mpiexec's one helper on a node stands for ranks whose number is not known here. */
+    if (gt_starts_with(program, "hydra_") || strcmp(program, "orted") == 0 ||
+        strcmp(program, "prted") == 0) {
+        return false;
+    }
     return *gt_spank_variable(spank, "SLURM_STEP_NUM_TASKS").text ||
            (strtol(gt_spank_variable(spank, "SLURM_NTASKS").text, NULL, 10) <= 1 &&
             strtol(gt_spank_variable(spank, "SLURM_JOB_NUM_NODES").text, NULL, 10) <= 1);
@@ -94,7 +100,8 @@ static bool compose(spank_t spank, const struct gt_spank_settings *settings,
     add_option(invocation, "--slurm-task", invocation->task);
     add_option(invocation, "--priority",
                settings->has_priority ? gt_priority_name(settings->priority) : "");
-    add_option(invocation, "--gpu-mem", reserves_memory(spank) ? settings->memory : "");
+    add_option(invocation, "--gpu-mem",
+               reserves_memory(spank, gt_basename(command[0])) ? settings->memory : "");
     add_option(invocation, "--class", settings->class_name);
     if (!settings->spread) {
         add(invocation, "--no-spread");
@@ -204,9 +211,40 @@ static void adopt_environment(spank_t spank, const struct answer *answer)
     }
 }
 
-/* The batch script's, which describe another step and perhaps another node. */
-static void drop_inherited(spank_t spank)
+static const char *value_of(spank_t spank, const char *name)
 {
+    char **environment = NULL;
+    const size_t length = strlen(name);
+    spank_get_item(spank, S_JOB_ENV, &environment);
+    for (; environment && *environment; environment++) {
+        if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=') {
+            return *environment + length + 1;
+        }
+    }
+    return NULL;
+}
+
+static void restore(spank_t spank, const char *variable, const char *from)
+{
+    const char *original = value_of(spank, from);
+    if (original) {
+        spank_setenv(spank, variable, original, 1);
+    } else {
+        spank_unsetenv(spank, variable);
+    }
+}
+
+void gt_spank_drop_inherited(spank_t spank)
+{
+    const char *cards = value_of(spank, "CUDA_VISIBLE_DEVICES");
+    const char *ours = value_of(spank, GT_ENV_CUDA_DEVICES);
+    if (cards && ours && *ours && strcmp(cards, ours) == 0) {
+        restore(spank, "CUDA_VISIBLE_DEVICES", GT_ENV_USERS_CARDS);
+    }
+    const char *folder = value_of(spank, "TMPDIR");
+    if (folder && strstr(folder, GT_PRIVATE_FOLDER_MARK)) {
+        restore(spank, "TMPDIR", GT_ENV_USERS_TMPDIR);
+    }
     static const char *const variables[] = {GT_ENV_DEVICES, GT_ENV_CUDA_DEVICES, GT_ENV_JOB,
                                             GT_ENV_SOCKET,  GT_ENV_LAUNCH,       GT_ENV_RANK_HOST};
     for (size_t i = 0; i < GT_COUNT(variables); i++) {
@@ -220,7 +258,6 @@ void gt_spank_supervise(spank_t spank, const struct gt_spank_settings *settings,
     static struct invocation invocation;
     char **environment = NULL;
     int ends[2];
-    drop_inherited(spank);
     if (!compose(spank, settings, &invocation) || pipe2(ends, O_CLOEXEC) != 0) {
         return;
     }

@@ -226,7 +226,9 @@ def multiply_records(recorded, count, odd):
     for line in recorded.splitlines():
         _, name, _, piece = line.split(" ", 3)
         texts[name] = texts.get(name, "") + piece
-    ranks = [record for record in map(json.loads, texts.values()) if record["kind"] == "rank"]
+    parsed = [json.loads(text) for text in texts.values()]
+    ranks = [record for record in parsed if record["kind"] == "rank"]
+    closing = next(record for record in parsed if record["kind"] == "node")
     (faulty,) = (record for record in ranks if record["finding"]["fault"])
     others = [record for record in ranks if record is not faulty]
     nodes = [f"n{number}" for number in range((count + 7) // 8)]
@@ -238,7 +240,7 @@ def multiply_records(recorded, count, odd):
             for rank in range(8 * number, min(8 * number + 8, count))
         ]
         lines = []
-        for place, record in enumerate([*records, {"kind": "node"}]):
+        for place, record in enumerate([*records, closing]):
             text = json.dumps({**record, "node": node}, separators=(",", ":"))
             for at in range(0, len(text), 900):
                 mark = "+" if at + 900 < len(text) else "."

@@ -31,6 +31,7 @@ def cards(gputurn, count=2, size=1024 * MIB):
     """That many NVIDIA cards. Returns their ids."""
     finite = FiniteDriver(gputurn, size, largest=size, devices=count)
     gputurn.env.update(finite.env, FINITE_CARDS="1", LD_LIBRARY_PATH=str(DOUBLES))
+    gputurn.env["HWLOC_COMPONENTS"] = "-opencl"  # or mpiexec loads the driver, sanitized or not
     return [device["id"] for device in gputurn.json("devices")["devices"]]
 
 
@@ -314,6 +315,8 @@ def test_a_rank_on_another_host_is_not_given_this_ones_devices(gputurn, mpich):
     launch = (GPUTURN, "run", "--", *mpich.mpiexec, *elsewhere, "-n", 2)
     for variable in ("CUDA_VISIBLE_DEVICES", "GPUTURN_DEVICES", "GPUTURN_TOKEN"):
         assert show(gputurn, mpich, launch, variable) == ["unset"] * 2
+    own = {"CUDA_VISIBLE_DEVICES": "1,0"}
+    assert show(gputurn, mpich, launch, "CUDA_VISIBLE_DEVICES", env=own) == ["1,0"] * 2
 
 
 def test_positions_count_only_the_cards_that_a_cgroup_allows(gputurn):

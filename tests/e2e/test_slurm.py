@@ -247,3 +247,25 @@ def test_a_stopped_daemon_or_a_killed_supervisor_stops_no_task(gputurn):
     assert srun.communicate("still here\n", timeout=PATIENCE)[0] == "still here\n"
     assert srun.returncode == 7
     wait_until(lambda: cluster.idle_nodes() == 2, "both nodes to be idle")
+
+
+def test_a_queued_task_starts_if_the_daemon_freezes(gputurn):
+    two_cards(gputurn)
+    cluster = Cluster(gputurn, "")
+    step = "srun -w n1 -n2 --gputurn-mem=600M"
+    assert cluster.spawn(f"{step} sh -c 'echo up; exec cat'").stdout.readline() == "up\n"
+    second = cluster.spawn(f"{step} echo started")
+    assert "waits for" in second.stderr.readline()
+    cluster(f"kill -STOP {cluster.ask('n1', 'status')['daemon']['pid']}")
+    output, errors = second.communicate(timeout=PATIENCE)
+    assert output == "started\n" * 2 and "does not answer" in errors
+
+
+def test_a_step_inherits_nothing_that_is_the_batch_scripts_own(gputurn):
+    two_cards(gputurn)
+    cluster = Cluster(gputurn, "")
+    show = "sh -c 'echo $TMPDIR ${GPUTURN_SOCKET-none} ${CUDA_VISIBLE_DEVICES-none}'"
+    options = "--gputurn-private-tmp --gputurn-mem=1M"
+    script, step = submit(cluster, options, f"{show}; srun --gputurn=off {show}").splitlines()
+    assert "/gputurn." in script and "none" not in script
+    assert step.split() == [str(cluster.dir / "tmp"), "none", "none"]

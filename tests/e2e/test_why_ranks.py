@@ -87,6 +87,19 @@ def test_a_rank_that_merely_sleeps_or_is_stopped_or_has_gone_leads(gputurn):
     assert "rank 1: ended, or never started" in gputurn("why", "--pid", job.pid).stdout
 
 
+def test_a_closed_input_is_seen_after_mpi_has_taken_its_number(gputurn):
+    if MPICH.missing():
+        pytest.skip("MPICH is not installed")
+    close = '[ $PMI_RANK != 1 ] || exec <&-; exec "$@"'
+    launch = (*MPICH.mpiexec, "-n", 3, "sh", "-c", close, "sh", MPICH.program)
+    job = gputurn.spawn(*launch, 1, "run", f"exec {STUCK} read-line")
+    read_ready(job, 3)
+    report = settled(lambda: gputurn.json("why", "--pid", job.pid), 2)
+    assert report["findings"][0]["ranks"] == [1]
+    difference = {"name": "standard input", "value": "closed, and since reused", "others": "open"}
+    assert difference in report["start_differences"]
+
+
 @needs_slurm
 def test_the_silent_hang_is_named_and_cured(gputurn):
     cluster = Cluster(gputurn, "repair=off")
@@ -122,6 +135,7 @@ def test_one_rank_of_eight_on_two_nodes_and_ten_thousand_like_them(gputurn):
     records.write_text(multiply_records(recorded, 10_000, odd=7777))
     lines = gputurn("why", "--merge", records).stdout.splitlines()
     assert lines[0].startswith(f"Rank 7777 on n972: compiler (pid {compiler})") and len(lines) <= 24
+    assert lines[-2].endswith("standard input: closed; for the others: open")
     assert "ranks 0-7776,7778-9999 on n0, n1, n2 and 1247 more: in MPI_Barrier" in lines[-1]
 
 

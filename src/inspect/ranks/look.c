@@ -181,6 +181,12 @@ static json_t *describe(const struct rank *rank, struct gt_finding *finding)
     }
     /* What the process at fault inherited is what matters, and it may be a child. */
     json_t *start = gt_describe_start(finding->tid ? finding->pid : rank->top->pid);
+    json_auto_t *of_rank = gt_describe_start(rank->top->pid);
+    const char *input = gt_json_string(of_rank, "standard input", "");
+    if (gt_starts_with(input, "closed")) {
+        /* A child that inherits whatever took the number cannot tell. */
+        json_object_set_new(start, "standard input", json_string(input));
+    }
     char path[32];
     char program[PATH_MAX] = "";
     gt_format(path, sizeof path, "/proc/%d/exe", rank->top->pid);
@@ -198,7 +204,7 @@ static void describe_all(struct gt_inspection *inspection, const struct rank ran
                          struct gt_rank_findings *found)
 {
     const gt_nanos deadline = gt_now() + STACKS_TIME_LIMIT;
-    for (size_t i = 0; i < found->report.count; i++) {
+    for (size_t i = 0; i < found->report.count && ranks[i].top; i++) {
         add_stack(inspection, deadline, &found->report.findings[i]);
         json_array_append_new(found->records, describe(&ranks[i], &found->report.findings[i]));
     }

@@ -2,7 +2,7 @@
  * Groups the ranks that do the same thing, and puts the odd ones first. It reads the records of
  * look.h, and these:
  *
- *   kind "node"    node, ranks, not_seen, fixed   after a node's ranks, so all of them have come
+ *   kind "node"    node, not_seen, fixed, start   after a node's ranks, so all of them have come
  *   kind "asked"   nodes, trouble                 who should answer, and what srun said
  *
  * Records come from other machines and from files, so none of their members is relied on.

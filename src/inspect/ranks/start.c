@@ -15,6 +15,10 @@
 #include "os/file.h"
 #include "os/launched.h"
 
+enum {
+    FIRST_DESCRIPTORS = 256
+};
+
 static void set(json_t *start, const char *name, const char *value)
 {
     json_object_set_new(start, name, gt_json_text(value));
@@ -29,6 +33,30 @@ static bool read_link(pid_t pid, const char *name, char target[PATH_MAX])
     return length > 0;
 }
 
+static uint64_t flags_of(pid_t pid, int fd)
+{
+    char name[24];
+    char info[512];
+    gt_format(name, sizeof name, "fdinfo/%d", fd);
+    return gt_proc_read(pid, name, info, sizeof info) ? gt_parse_field(info, "flags:", 8) : 0;
+}
+
+/* One that it made itself. Its other end took the next free number, so that is among the first. */
+static bool is_own_pipe(pid_t pid, int fd, const char *target)
+{
+    for (int other = 0; gt_starts_with(target, "pipe:") && other < FIRST_DESCRIPTORS; other++) {
+        char name[16];
+        char theirs[PATH_MAX];
+        gt_format(name, sizeof name, "fd/%d", other);
+        if (read_link(pid, name, theirs) && strcmp(theirs, target) == 0 &&
+            (flags_of(pid, fd) & O_ACCMODE) == O_RDONLY &&
+            (flags_of(pid, other) & O_ACCMODE) == O_WRONLY) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Launchers give ranks pipes, terminals and /dev/null as they please, so only the odd is told. */
 static void add_descriptors(pid_t pid, json_t *start)
 {
@@ -36,7 +64,6 @@ static void add_descriptors(pid_t pid, json_t *start)
     for (int fd = 0; fd < (int)GT_COUNT(names); fd++) {
         char name[16];
         char target[PATH_MAX];
-        char info[512];
         gt_format(name, sizeof name, "fd/%d", fd);
         if (!read_link(pid, name, target)) {
             if (errno == ENOENT) {
@@ -44,10 +71,8 @@ static void add_descriptors(pid_t pid, json_t *start)
             }
             continue;
         }
-        gt_format(name, sizeof name, "fdinfo/%d", fd);
         const bool reused = gt_starts_with(target, "anon_inode:") ||
-                            (gt_proc_read(pid, name, info, sizeof info) &&
-                             (gt_parse_field(info, "flags:", 8) & O_CLOEXEC));
+                            (flags_of(pid, fd) & O_CLOEXEC) || is_own_pipe(pid, fd, target);
         set(start, names[fd], reused ? "closed, and since reused" : "open");
     }
 }

@@ -67,8 +67,10 @@ static void explain_spin(const struct gt_graph *graph, const struct gt_node *nod
         gt_suggest(finding,
                    "If the stack is not in the driver, it is a spin of the program's own.");
     } else if (company.processes || polls || (yields && company.threads)) {
-        gt_conclude(finding, GT_WHY_WAITING_PEER, GT_RANK_PEER, GT_POSSIBLE,
-                    "%s polls for a peer without sleeping, as MPI libraries do.", who.text);
+        gt_conclude(finding, GT_WHY_WAITING_PEER, GT_RANK_PEER, GT_POSSIBLE, "%s polls for %s.",
+                    who.text,
+                    node->process->shares_memory ? "a peer without sleeping, as MPI libraries do"
+                                                 : "input or a peer without sleeping");
         gt_suggest(finding, "If this lasts, look at the peer that is not polling.");
     } else {
         const bool alone = !company.threads && !node->process->shares_memory;

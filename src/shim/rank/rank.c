@@ -14,6 +14,7 @@
 
 #include "os/rank_id.h"
 #include "wire/environment.h"
+#include "wire/originals.h"
 
 static unsigned count_entries(const char *list)
 {
@@ -75,14 +76,24 @@ static void take_folder(const struct gt_rank_id *id)
     }
 }
 
+static void restore(const char *variable, const char *from)
+{
+    const char *original = getenv(from);
+    if (original) {
+        setenv(variable, original, 1);
+    } else {
+        unsetenv(variable);
+    }
+}
+
 /* Hydra hands its whole environment to the ranks on other nodes, where these would mislead. */
 static void leave_job(void)
 {
     if (cuda_list_is_ours()) {
-        unsetenv("CUDA_VISIBLE_DEVICES");
+        restore("CUDA_VISIBLE_DEVICES", GT_ENV_USERS_CARDS);
     }
     if (getenv(GT_ENV_RANK_FOLDERS)) {
-        unsetenv("TMPDIR");
+        restore("TMPDIR", GT_ENV_USERS_TMPDIR);
     }
     unsetenv(GT_ENV_DEVICES);
     unsetenv(GT_ENV_SOCKET);
