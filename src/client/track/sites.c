@@ -18,6 +18,7 @@
 
 #define KNOWN_ADDRESSES 8192
 #define MOST_STEPS (2 * GT_STACK_DEPTH) /* with the shim's own frames */
+#define NEAR_FRAMES 3
 #define SMALLEST_PAGE ((uintptr_t)4096)
 #define LARGEST_FRAME ((uintptr_t)64 << 20)
 
@@ -139,7 +140,8 @@ static inline bool step_out(const struct gt_frame_rule *rule, struct range *stac
     return true;
 }
 
-GT_OUT_OF_LINE static void take_stack(struct gt_records *records, struct gt_site_record *site)
+GT_OUT_OF_LINE static void take_stack(struct gt_records *records, struct gt_site_record *site,
+                                      uint16_t most)
 {
     /* Asking for this function's frame gives it a frame pointer, which points at its caller's. */
     const uintptr_t *own = __builtin_frame_address(0);
@@ -153,7 +155,7 @@ GT_OUT_OF_LINE static void take_stack(struct gt_records *records, struct gt_site
     }
     struct gt_module_span span = {0};
     uint16_t depth = 0;
-    for (int steps = 0; CAN_UNWIND && steps < MOST_STEPS && depth < GT_STACK_DEPTH; steps++) {
+    for (int steps = 0; CAN_UNWIND && steps < MOST_STEPS && depth < most; steps++) {
         const uintptr_t pc = GT_PLACE_ADDRESS(frame.pc); /* without the signature, on arm64 */
         const struct gt_code *code = pc != 0 ? code_at(records, &span, pc) : NULL;
         if (code && !code->hidden) {
@@ -166,14 +168,14 @@ GT_OUT_OF_LINE static void take_stack(struct gt_records *records, struct gt_site
     site->depth = depth;
 }
 
-gt_site_index gt_site_here(struct gt_records *records, const char *call)
+static gt_site_index find_site(struct gt_records *records, const char *call, uint16_t most_frames)
 {
     tables = tables ? tables : calloc(1, sizeof *tables);
     if (!tables) {
         return 0;
     }
     struct gt_site_record site;
-    take_stack(records, &site);
+    take_stack(records, &site, most_frames);
     const size_t size = site.depth * sizeof *site.frames;
     for (uint64_t slot = gt_hash_bytes(strlen(call), site.frames, size);; slot++) {
         gt_site_index *index = &tables->sites[slot % GT_COUNT(tables->sites)];
@@ -191,4 +193,14 @@ gt_site_index gt_site_here(struct gt_records *records, const char *call)
             return *index;
         }
     }
+}
+
+gt_site_index gt_site_here(struct gt_records *records, const char *call)
+{
+    return find_site(records, call, GT_STACK_DEPTH);
+}
+
+gt_site_index gt_site_near(struct gt_records *records, const char *call)
+{
+    return find_site(records, call, NEAR_FRAMES);
 }

@@ -6,5 +6,8 @@
 /* The calling thread's, recorded if it is new. 0 if there is no room for it. */
 gt_site_index gt_site_here(struct gt_records *records, const char *call);
 
+/* The same with only the innermost frames, which is quicker. */
+gt_site_index gt_site_near(struct gt_records *records, const char *call);
+
 /* Before other records are used. */
 void gt_sites_forget(void);

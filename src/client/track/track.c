@@ -168,7 +168,7 @@ void gt_track_released(struct gt_handle handle, const char *call)
         note_misuse(records, object, GT_MISUSE_RELEASE, call);
     } else if (object->handle == handle.value) {
         if (gt_store_wants_everything) {
-            object->last_release = gt_site_here(records, call);
+            object->last_release = gt_site_near(records, call);
             note_change(object->releases, object->last_release);
         }
         last_released = handle;
