@@ -199,7 +199,7 @@ static void release_everything(void)
     show(out);
 }
 
-static void fail_prerequisite(void)
+static void fail_user_event(void)
 {
     cl_event gate = new_user_event(rig.context);
     cl_event event = launch(gate);
@@ -215,7 +215,7 @@ static void fail_prerequisite(void)
 static void fail_unordered(void)
 {
     queue = new_queue(&rig, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
-    fail_prerequisite();
+    fail_user_event();
 }
 
 static void overtake(void)
@@ -318,7 +318,7 @@ static const struct {
     {"one-event", one_event},
     {"callback-after-release", callback_after_release},
     {"release-everything", release_everything},
-    {"failed-prerequisite", fail_prerequisite},
+    {"failed-prerequisite", fail_user_event},
     {"failed-prerequisite-unordered", fail_unordered},
     {"overtaking", overtake},
     {"errors", errors},
