@@ -152,6 +152,11 @@ static void describe_notes(const json_t *job, char *notes, size_t size)
         if (gt_ends_with(kernel, "]")) { /* the program has labelled it */
             add_note(notes, size, "at ", kernel);
         }
+        const uint64_t held = gt_json_count(json_array_get(work, i), "held_thread");
+        if (held > 0) {
+            add_note(notes, size, "", "higher work of its own holds thread ");
+            gt_append(notes, size, "%" PRIu64, held);
+        }
     }
     if (gt_json_count(job, "gpu_memory_evicted") > 0) {
         add_note(notes, size, "evicted ",

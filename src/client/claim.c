@@ -119,6 +119,17 @@ static void rouse_daemon(struct gt_lane *lane, bool works, gt_nanos now)
     }
 }
 
+static int32_t held_thread(const struct gt_lane *lane)
+{
+    GT_LIST_EACH (const struct gt_stream, stream, &lane->streams, link) {
+        const struct gt_batch *first = GT_LIST_FIRST(struct gt_batch, &stream->batches, link);
+        if (stream->place.held && first) {
+            return first->label.thread;
+        }
+    }
+    return 0;
+}
+
 void gt_claim_publish(struct gt_lane *lane, const struct gt_survey *survey, gt_nanos now)
 {
     struct gt_page_lane *shared = lane->shared;
@@ -142,6 +153,7 @@ void gt_claim_publish(struct gt_lane *lane, const struct gt_survey *survey, gt_n
     if (survey->running) {
         gt_batch_note_whole(subject, now - gt_batch_start(subject));
     }
+    atomic_store_explicit(&shared->held_thread, held_thread(lane), memory_order_relaxed);
     publish_share(lane, survey, now);
     rouse_daemon(lane, works, now);
 }

@@ -98,6 +98,8 @@ static json_t *describe_work(const struct seat *seat)
             work, json_pack("{so so si so}", "length", gt_json_seconds(gt_seat_activity_age(seat)),
                             "kernel", gt_json_text(label.work), "thread", label.thread,
                             "thread_name", gt_json_text(label.thread_name)));
+        const int32_t held = atomic_load(&shared->held_thread);
+        json_object_set_new(work, "held_thread", gt_json_optional((uint64_t)GT_MAX(held, 0)));
     } else if (known && atomic_load(&shared->commands) > 0) {
         json_object_set_new(work, "idle_for", gt_json_seconds(gt_seat_activity_age(seat)));
     }

@@ -45,6 +45,7 @@ struct gt_page_lane {
     _Atomic uint32_t busy_permille; /* of the last second or so */
     struct gt_label label;          /* of the activity; a reader may catch it half written */
     _Atomic uint64_t slices;
+    _Atomic int32_t held_thread; /* one whose work waits for higher work of this process, or 0 */
 };
 
 /* Each writer has its own cache lines. */

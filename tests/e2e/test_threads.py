@@ -425,3 +425,16 @@ def test_legal_programs_stay_legal_when_their_kernels_rank_differently(gputurn, 
     env, options = setting(case)
     result = gputurn("run", *options, "--", LEGAL, case, env=env, patience=BEFORE_A_TURN)
     assert (result.stderr, result.stdout) == ("", native_output(case))
+
+
+def test_status_names_a_thread_that_another_holds(gputurn):
+    configure(gputurn, "[rule fast]\nthread = prover\npriority = urgent\n")
+    crew = crew_in(gputurn)
+    two_queues(crew)
+    crew("prover busy fast block_proof 1 200")
+    (work,) = wait_until(
+        lambda: [each for each in gputurn.job("crew")["work"] if each.get("held_thread")], "a hold"
+    )
+    with open(f"/proc/{work['pid']}/task/{work['held_thread']}/comm") as name:
+        assert name.read().startswith("sealer")
+    wait_until(lambda: "holds thread" in gputurn("status").stdout, "the note")
