@@ -10,6 +10,8 @@
 
 /* Its queue is dear to make on some drivers, but keeps the context alive. */
 #define IDLE_LIFE (100 * GT_MILLISECOND)
+/* Each is a thread and a queue, and all of them wake for every slice. */
+#define MOST_FEEDERS 16
 #define QUICKEST_POLL GT_MILLISECOND
 /* A feeder may be in the compiler, which must not be torn down under it. */
 #define EXIT_PATIENCE (30 * GT_SECOND)
@@ -201,8 +203,9 @@ struct gt_cl_feeder *gt_cl_feeder_reserve(const struct gt_queue *queue,
             feeder->reservations++;
         }
     }
+    const bool has_room = thread_count < MOST_FEEDERS;
     gt_client_unlock();
-    return found || !is_open ? found : start(&wanted);
+    return found || !is_open || !has_room ? found : start(&wanted);
 }
 
 struct gt_stream *gt_cl_feeder_stream(const struct gt_cl_feeder *feeder)

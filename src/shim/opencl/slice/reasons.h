@@ -18,5 +18,6 @@
 #define GT_CL_WHOLE_SHAPES "its program is launched over too many kinds of range"
 #define GT_CL_WHOLE_SHARED_QUEUE "other threads were calling on its queue"
 #define GT_CL_WHOLE_MIGRATIONS "the driver may move its buffers between memories"
+#define GT_CL_WHOLE_MANY_QUEUES "too many queues are being sliced at once"
 #define GT_CL_WHOLE_DRIVER "the driver does not accept its slices"
 #define GT_CL_WHOLE_UNEXPECTED "it was expected to be short"

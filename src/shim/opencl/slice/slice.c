@@ -15,6 +15,7 @@
 /* A program can queue thousands of short launches before the first has been timed. */
 #define MOST_UNTRIED 1024
 #define ATTEMPTS 3
+#define NO_FEEDER (GT_CL_INTERLEAVED + 1) /* a status */
 
 static uint64_t kind_of(const struct gt_cl_call *call, const struct gt_cl_kernel *kernel)
 {
@@ -113,7 +114,7 @@ static cl_int take_over(const struct gt_cl_request *request, const struct gt_que
     struct gt_cl_feeder *feeder = launch ? gt_cl_feeder_reserve(queue, draft) : NULL;
     if (!feeder) {
         free(launch);
-        return CL_INVALID_OPERATION;
+        return NO_FEEDER;
     }
     *launch = *draft;
     launch->driver = queue->driver;
@@ -149,8 +150,9 @@ bool gt_cl_slice_consider(const struct gt_cl_request *request, struct gt_cl_call
         for (unsigned i = 0; i < ATTEMPTS && call->status == GT_CL_INTERLEAVED; i++) {
             call->status = take_over(request, queue, &launch);
         }
-        call->whole =
-            call->status == GT_CL_INTERLEAVED ? GT_CL_WHOLE_SHARED_QUEUE : GT_CL_WHOLE_DRIVER;
+        call->whole = call->status == GT_CL_INTERLEAVED ? GT_CL_WHOLE_SHARED_QUEUE
+                      : call->status == NO_FEEDER       ? GT_CL_WHOLE_MANY_QUEUES
+                                                        : GT_CL_WHOLE_DRIVER;
     }
     gt_cl_source_put(launch.source);
     /* Room has been waited for once. Any other error is for the driver to repeat. */
