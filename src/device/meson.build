@@ -6,8 +6,6 @@ devices = declare_dependency(
     dependencies: [os, wire, dl],
   ),
 )
-opencl_devices = devices
-device_memory = devices
 
 executable(
   'gputurn-probe',

@@ -1,5 +1,5 @@
 doctor = declare_dependency(
-  dependencies: [inspect, opencl_devices, dl],
+  dependencies: [inspect, devices, dl],
   link_with: static_library(
     'doctor',
     files(
@@ -15,6 +15,6 @@ doctor = declare_dependency(
       'repair.c',
       'surroundings.c',
     ),
-    dependencies: [inspect, opencl_devices],
+    dependencies: [inspect, devices],
   ),
 )

@@ -20,6 +20,6 @@ runner = declare_dependency(
       'tree.c',
       'watchdog.c',
     ),
-    dependencies: [config, control, opencl_devices],
+    dependencies: [config, control, devices],
   ),
 )

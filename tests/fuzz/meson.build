@@ -2,7 +2,7 @@
 fuzz_targets = {
   'config': [[], [config], 5000],
   'page': [['rig.c'], [control, daemon], 150],
-  'proc': [[], [device_memory, inspect], 5000],
+  'proc': [[], [devices, inspect], 5000],
   'protocol': [['rig.c'], [control, daemon], 300],
 }
 

@@ -2,7 +2,7 @@ unit_tests = {
   'window': [client],
   'ranking': [client],
   'config': [config, os],
-  'drm': [device_memory],
+  'drm': [devices],
   'checks': [doctor],
   'diagnose': [inspect],
   'policy': [core, base],

@@ -65,7 +65,7 @@ opencl_shim = shared_library(
     'transfer.c',
   ),
   slice_analysis,
-  dependencies: [client, opencl_devices, dl],
+  dependencies: [client, devices, dl],
   c_args: launch_path_args,
   # It has threads and an exit handler, so it must outlive a loader that closes it.
   link_args: [
