@@ -1,6 +1,7 @@
 """Long kernels run as slices that nobody can tell from the whole, or run whole and say why."""
 
 import subprocess
+import time
 
 import pytest
 
@@ -231,6 +232,24 @@ def test_a_cached_binary_is_sliced_if_its_source_was_seen(gputurn):
     (kept,) = (gputurn.dir / "sources").iterdir()
     kept.write_bytes(kept.read_bytes().replace(b"SALT=5", b"SALT=6"))
     assert run_both(gputurn, *second_run) == no_source
+
+
+@pytest.mark.parametrize("delay", [0.01, 0.05, 0.15])
+def test_an_exit_during_the_first_compilation_is_clean(gputurn, delay):
+    """From a binary, so that the twin is the first thing that the process compiles."""
+    source = write(gputurn, "k.cl", KERNEL % "get_group_id(0)")
+    first = launcher(gputurn, ())
+    for command in (f"build {source}", f"save {gputurn.dir}/k.bin"):
+        first(command)
+    first.end()
+    cold = {"GPUTURN_SLICE": "always", "POCL_CACHE_DIR": str(gputurn.dir / "cache")}
+    second = launcher(gputurn, (), cold)
+    second(f"load {gputurn.dir}/k.bin")
+    second.process.stdin.write(LAUNCH[0] + "\n")
+    second.process.stdin.flush()
+    second.receive()
+    time.sleep(delay)  # Any delay must do; these fall inside the build on most machines.
+    second.end()
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,7 @@ opencl_shim = shared_library(
     'slice/archive.c',
     'slice/arguments.c',
     'slice/bracket.c',
+    'slice/compiling.c',
     'slice/feeder.c',
     'slice/launch.c',
     'slice/lengths.c',

@@ -5,6 +5,7 @@
 
 #include "os/clock.h"
 #include "os/thread.h"
+#include "shim/opencl/slice/compiling.h"
 #include "shim/opencl/slice/run.h"
 #include "shim/opencl/slice/wake.h"
 
@@ -43,6 +44,7 @@ static cl_api_clReleaseCommandQueue release_side;
 void gt_cl_feeders_start(const cl_icd_dispatch *hooks)
 {
     release_side = hooks->clReleaseCommandQueue;
+    gt_cl_compiling_guard_exit();
 }
 
 /* With the lock, which it releases while it asks the driver. */
@@ -131,6 +133,7 @@ static void forget_after_fork(void)
     thread_count = 0;
     memset(untried, 0, sizeof untried);
     is_feeder = false;
+    gt_cl_compiling_forget();
     gt_cl_wake_start();
 }
 
@@ -188,6 +191,7 @@ struct gt_cl_feeder *gt_cl_feeder_reserve(const struct gt_queue *queue,
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, prepare);
+    gt_cl_compiling_guard_exit();
     const struct gt_cl_feeder wanted = {.served = queue->stream,
                                         .context = launch->plan.context,
                                         .device = launch->plan.device,

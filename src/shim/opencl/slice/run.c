@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "client/slicing.h"
 #include "os/clock.h"
+#include "shim/opencl/slice/compiling.h"
 #include "shim/opencl/slice/lengths.h"
 #include "shim/opencl/slice/pieces.h"
 #include "shim/opencl/slice/reasons.h"
@@ -17,7 +18,7 @@
 
 struct verdict {
     bool is_trial;
-    bool exiting;
+    bool may_compile;
     struct gt_cl_pace pace;
 };
 
@@ -27,7 +28,7 @@ static struct verdict decide(struct gt_cl_pieces *pieces)
     const struct gt_cl_launch *launch = pieces->launch;
     const struct gt_lane *lane = pieces->side->lane;
     gt_client_lock();
-    struct verdict verdict = {.exiting = gt_cl_is_exiting(),
+    struct verdict verdict = {.may_compile = gt_cl_compiling_begin(),
                               .pace = gt_cl_pace_of(pieces->side->stream, launch->origin.rank)};
     const struct gt_cl_length *known = gt_cl_length_find(launch->kind);
     const gt_nanos measured = known ? known->measured : 0;
@@ -73,11 +74,12 @@ static bool find_local_size(struct gt_cl_launch *launch, const struct gt_queue *
 }
 
 /* Sets the program to slice with. Returns why there is none, or NULL. */
-static const char *prepare_slices(struct gt_cl_pieces *pieces, bool exiting, cl_program *program)
+static const char *prepare_slices(struct gt_cl_pieces *pieces, bool may_compile,
+                                  cl_program *program)
 {
     struct gt_cl_launch *launch = pieces->launch;
     struct gt_cl_plan *plan = &launch->plan;
-    if (plan->needs_probe && (exiting || !find_local_size(launch, pieces->side))) {
+    if (plan->needs_probe && (!may_compile || !find_local_size(launch, pieces->side))) {
         return GT_CL_WHOLE_LOCAL_SIZE;
     }
     if (!gt_cl_plan_has_enough_groups(plan)) {
@@ -88,7 +90,7 @@ static const char *prepare_slices(struct gt_cl_pieces *pieces, bool exiting, cl_
     }
     const struct gt_cl_twin *twin =
         gt_cl_twin_for(launch->source, plan->context, plan->device, &plan->range,
-                       exiting ? GT_CL_TWIN_IF_BUILT : GT_CL_TWIN_BUILD);
+                       may_compile ? GT_CL_TWIN_BUILD : GT_CL_TWIN_IF_BUILT);
     if (!twin || !twin->program) {
         return twin ? GT_CL_WHOLE_DRIVER : GT_CL_WHOLE_SHAPES;
     }
@@ -160,7 +162,13 @@ void gt_cl_run(struct gt_cl_launch *launch, const struct gt_queue *side)
     struct gt_cl_pieces pieces = {.launch = launch, .side = side};
     const struct verdict verdict = decide(&pieces);
     cl_program program = launch->plan.program;
-    pieces.whole = pieces.whole ? pieces.whole : prepare_slices(&pieces, verdict.exiting, &program);
+    pieces.whole =
+        pieces.whole ? pieces.whole : prepare_slices(&pieces, verdict.may_compile, &program);
+    if (verdict.may_compile) {
+        gt_client_lock();
+        gt_cl_compiling_end();
+        gt_client_unlock();
+    }
     status = run_from(&pieces, program);
     if (status != CL_SUCCESS && pieces.count == 0 && !pieces.whole) {
         pieces.whole = GT_CL_WHOLE_DRIVER;
