@@ -21,6 +21,7 @@
 
 /* In case the program that should stop this one has been killed. */
 #define LONGEST_LIFE_SECONDS 60
+#define DEEPEST 128 /* nesting of scopes */
 
 static struct opened {
     struct gt_module_record record;
@@ -144,6 +145,36 @@ static void set_source(struct gt_symbol *symbol, const char *file, uint64_t line
     symbol->line = file ? (uint32_t)line : 0;
 }
 
+/*
+ * Fills in the functions around an address, outermost first, and returns how many there are.
+ * dwarf_getscopes finds none where link-time optimisation has inlined across units.
+ */
+static size_t find_functions(Dwarf_Die *unit, Dwarf_Addr address, Dwarf_Die functions[DEEPEST])
+{
+    Dwarf_Die path[DEEPEST];
+    size_t depth = dwarf_child(unit, &path[0]) == 0;
+    size_t count = 0;
+    size_t floor = 0; /* the search never leaves a scope that has the address */
+    while (depth > floor) {
+        Dwarf_Die *die = &path[depth - 1];
+        const int tag = dwarf_tag(die);
+        const bool contains = dwarf_haspc(die, address) > 0;
+        if (contains && (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)) {
+            functions[count++] = *die;
+        }
+        floor = contains ? depth : floor;
+        /* A function may be described inside a namespace, a class or another function. */
+        if ((contains || count == 0) && depth < DEEPEST && dwarf_child(die, &path[depth]) == 0) {
+            depth++;
+            continue;
+        }
+        while (depth > floor && dwarf_siblingof(&path[depth - 1], &path[depth - 1]) != 0) {
+            depth--;
+        }
+    }
+    return count;
+}
+
 /* Returns how many frames there are. The last may be left without a function. */
 static size_t read_debugging_information(Dwarf_Die *unit, Dwarf_Addr address,
                                          struct gt_symbol symbols[GT_MOST_INLINED])
@@ -154,14 +185,10 @@ static size_t read_debugging_information(Dwarf_Die *unit, Dwarf_Addr address,
         set_source(&symbols[0], dwarf_linesrc(line, NULL, NULL), (uint64_t)number);
     }
     Dwarf_Files *files = NULL;
-    Dwarf_Die *innermost = NULL;
-    Dwarf_Die *scopes = NULL;
+    Dwarf_Die scopes[DEEPEST];
     dwarf_getsrcfiles(unit, &files, NULL);
-    const int depth = dwarf_getscopes(unit, address, &innermost) > 0
-                          ? dwarf_getscopes_die(innermost, &scopes)
-                          : 0;
     size_t last = 0;
-    for (int i = 0; i < depth; i++) {
+    for (size_t i = find_functions(unit, address, scopes); i-- > 0;) {
         const int tag = dwarf_tag(&scopes[i]);
         const char *name = name_of(&scopes[i]);
         if (tag == DW_TAG_subprogram) {
@@ -176,8 +203,7 @@ static size_t read_debugging_information(Dwarf_Die *unit, Dwarf_Addr address,
                        number_of(&scopes[i], DW_AT_call_line));
         }
     }
-    free(innermost);
-    free(scopes);
+
     return last + 1;
 }
 

@@ -79,7 +79,7 @@ def test_a_buffer_of_two_devices_is_charged_where_it_is_used(gputurn):
             urgent.end()
         else:
             gputurn.await_job("tenant", gpu_memory=sum(map(int, sizes)) * MIB)
-            assert card.usage(1).used == int(sizes[1]) * MIB
+            wait_until(lambda: card.usage(1).used == int(sizes[1]) * MIB, "the driver to agree")
     assert (tenant.output, tenant.errors) == (expected, "")
     assert card.usage(0).refusals == card.usage(1).refusals == 0
 

@@ -1,13 +1,21 @@
 #include "shim/opencl/event.h"
 
+#include <stdatomic.h>
+
 #include "client/gate.h"
 #include "shim/opencl/call.h"
 
 static long owed;
+static atomic_uint failures_spreading;
 
 bool gt_cl_events_owed(void)
 {
     return owed > 0;
+}
+
+bool gt_cl_failure_is_spreading(void)
+{
+    return failures_spreading > 0;
 }
 
 static void count_owed(int change)
@@ -27,11 +35,13 @@ cl_event CL_API_CALL gt_cl_user_event_new(cl_context context, cl_int *error)
 cl_int CL_API_CALL gt_cl_user_event_set(cl_event event, cl_int execution_status)
 {
     if (execution_status < CL_COMPLETE) {
+        failures_spreading++;
         gt_gate_failure_begins();
     }
     const cl_int status = gt_cl_driver(event)->clSetUserEventStatus(event, execution_status);
     if (execution_status < CL_COMPLETE) {
         gt_gate_failure_has_spread();
+        failures_spreading--;
     }
     count_owed(status == CL_SUCCESS ? -1 : 0);
     return status;

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "client/slicing.h"
 #include "os/clock.h"
+#include "shim/opencl/event.h"
 #include "shim/opencl/slice/compiling.h"
 #include "shim/opencl/slice/lengths.h"
 #include "shim/opencl/slice/pieces.h"
@@ -15,6 +16,9 @@
 
 /* Of the host's time, roughly. */
 #define COST_OF_PIECE (50 * GT_MICROSECOND)
+
+#define FAILURE_PATIENCE (5 * GT_SECOND)
+#define FAILURE_POLL (100 * GT_MICROSECOND)
 
 struct verdict {
     bool is_trial;
@@ -151,10 +155,21 @@ static void CL_CALLBACK end_after_exit(cl_event event GT_UNUSED, cl_int status, 
     launch->driver->clSetUserEventStatus(launch->done, status);
 }
 
+/* It is on its way to the launch's tail, and PoCL crashes if two threads fail one command. */
+static void await_failure(void)
+{
+    const gt_nanos deadline = gt_now() + FAILURE_PATIENCE;
+    while (gt_cl_failure_is_spreading() && gt_now() < deadline) {
+        const struct timespec pause = gt_timespec(FAILURE_POLL);
+        nanosleep(&pause, NULL);
+    }
+}
+
 void gt_cl_run(struct gt_cl_launch *launch, const struct gt_queue *side)
 {
     cl_int status = gt_cl_launch_readiness(launch);
     if (status < CL_COMPLETE) {
+        await_failure();
         gt_cl_launch_end(launch, status);
         return;
     }
