@@ -51,7 +51,7 @@ class Packing:
 
     def measure(self) -> Iterator[Figure]:
         self.managed(declared=True)  # From this run the sizes are learned.
-        trials = {
+        trials: dict[str, Callable[[], float]] = {
             "best": self.best,
             "declared": partial(self.managed, True),
             "learned": partial(self.managed, False),

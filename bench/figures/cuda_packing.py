@@ -16,5 +16,7 @@ def measure() -> Iterator[Figure]:
     with Instance() as instance:
         cards = Cards(instance, 256 * MIB)
         cards.allow_eviction()
-        packing = Packing(instance, PUPPET, BEST, CONTEXT // MIB, lambda: cards.usage().refusals)
+        packing = Packing(
+            instance, PUPPET, BEST, CONTEXT // MIB, lambda: int(cards.usage().refusals)
+        )
         yield from packing.measure()

@@ -15,4 +15,6 @@ def measure() -> Iterator[Figure]:
     with Instance() as instance:
         driver = FiniteDriver(instance, largest=1024 * MIB)
         instance.env.update(driver.env)
-        yield from Packing(instance, PUPPET, BEST, 1, lambda: driver.usage().refusals).measure()
+        yield from Packing(
+            instance, PUPPET, BEST, 1, lambda: int(driver.usage().refusals)
+        ).measure()

@@ -15,6 +15,7 @@
 #define POLL_GRACE (2 * GT_MILLISECOND)
 #define QUICKEST_POLL (200 * GT_MICROSECOND)
 #define LONGEST_PATIENCE GT_SECOND
+#define BARRIERS_SETTLE (50 * GT_MILLISECOND)
 #define EXIT_PATIENCE GT_SECOND
 
 static struct {
@@ -241,10 +242,14 @@ void gt_gate_failure_begins(void)
 {
     gt_client_lock();
     gt_batches_keep(true);
-    for (struct gt_stream *stream; (stream = find_stream(is_blocked));) {
+    bool lifted = false;
+    for (struct gt_stream *stream; (stream = find_stream(is_blocked)); lifted = true) {
         open_all(stream);
     }
     gt_client_unlock();
+    /* PoCL aborts if one of a command's prerequisites fails just as another, our barrier, ends. */
+    const struct timespec pause = gt_timespec(lifted ? BARRIERS_SETTLE : 0);
+    nanosleep(&pause, NULL);
 }
 
 static bool has_loans(const struct gt_stream *stream)

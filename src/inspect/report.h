@@ -60,7 +60,7 @@ struct gt_frame {
 };
 
 struct gt_stack {
-    struct gt_frame frames[24]; /* innermost first */
+    struct gt_frame frames[32]; /* innermost first */
     size_t count;
 };
 

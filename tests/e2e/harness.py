@@ -54,6 +54,7 @@ class Instance:
         # Everything started from here inherits this, which is how clean-up knows its own.
         self.env["TEST_OWNER"] = self.dir.name
         self.started = []
+        self._endless_input = os.pipe()
         self.prefix = []  # a command that every other is run through
 
     def __enter__(self):
@@ -68,6 +69,8 @@ class Instance:
             for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
                 with contextlib.suppress(BrokenPipeError):
                     stream.close()
+        for end in self._endless_input:
+            os.close(end)
         shutil.rmtree(self.dir)
 
     def processes(self):
@@ -97,6 +100,9 @@ class Instance:
 
     def native(self, *command, status=0, stdin_text=None, patience=PATIENCE, **options):
         """Runs any command to its end, and checks its exit status unless `status` is None."""
+        if stdin_text is None and "mpiexec.mpich" in command:
+            # It dies of SIGPIPE if it passes the end of its input to ranks that have just left.
+            options.setdefault("stdin", self._endless_input[0])
         process = self.spawn(*command, **options)
         out, err = process.communicate(stdin_text, timeout=patience)
         assert status in (None, process.returncode), f"{command}: {process.returncode}\n{out}{err}"

@@ -202,7 +202,9 @@ def test_a_job_is_managed_on_glibc_2_28(gputurn):
     driver = [*(doubles / "cuda").glob("*.c"), doubles / "finite_tally.c"]
     soname = "-Wl,-soname,libcuda.so.1,-Bsymbolic"
     build(gputurn, "libcuda.so.1", *driver, *SHARED, soname, *old)
-    parts = [programs / f"{name}.c" for name in ("../basics", "allocation", "common", "kernels", "route")]
+    parts = [
+        programs / f"{name}.c" for name in ("../basics", "allocation", "common", "kernels", "route")
+    ]
     puppet = build(gputurn, "p", *parts, *programs.glob("puppet*.c"), f"-I{doubles}/cuda", *old)
     loader = (folders[0] / "ld-2.28.so", "--library-path", f"{gputurn.dir}:{folders[0]}")
     commands = "alloc a 8\nalloc b 8\nkernels 3 1\nfinish\n"

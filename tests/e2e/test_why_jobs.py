@@ -102,7 +102,10 @@ def test_kernel_that_does_not_end(gputurn):
     job("kernels 1 600000")
     job.send("finish")
     await_work(gputurn, "endless", "running", 1)
-    finding = answer(gputurn, "endless")
+    # Before its first slice, the process may be seen compiling.
+    finding = wait_until(
+        lambda: (found := answer(gputurn, "endless"))["verdict"] != "working" and found, "a wait"
+    )
     assert (finding["verdict"], finding["pid"]) == ("waiting-device", pid)
     assert "bulk_proof" in finding["summary"] and "has been running" in finding["summary"]
 

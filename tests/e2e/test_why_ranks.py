@@ -29,7 +29,9 @@ def settled(ask, groups):
 
     def answer():
         report = ask()
-        return report if len(report["findings"]) == groups else None
+        # A stack cannot be unwound from every instruction.
+        cut_short = any(each.get("mpi_call") == "an MPI call" for each in report["findings"])
+        return report if len(report["findings"]) == groups and not cut_short else None
 
     return wait_until(answer, f"{groups} groups of ranks")
 
@@ -104,7 +106,10 @@ def test_a_closed_input_is_seen_after_mpi_has_taken_its_number(gputurn):
 def test_the_silent_hang_is_named_and_cured(gputurn):
     cluster = Cluster(gputurn, "repair=off")
     srun, job = silent_hang(cluster)
-    text = cluster(f"gputurn why --slurm {job}").stdout
+    text = wait_until(
+        lambda: "in MPI_Barrier" in (text := cluster(f"gputurn why --slurm {job}").stdout) and text,
+        "a whole stack of the rank that waits",
+    )
     headline = text.splitlines()[0]
     assert headline.startswith("Rank 1 on n2: ")
     assert all(word in headline for word in ("mlock", "ENOMEM", "locked memory is 64 KiB"))

@@ -48,6 +48,11 @@ void gt_cl_launch_end(struct gt_cl_launch *launch, cl_int status)
     }
     free(launch->waits);
     gt_loan_end(launch->loan);
+    /* PoCL uses a failed command's event whenever another of its prerequisites ends. */
+    if (status < 0 && launch->plan.is_pocl && launch->head && launch->outcome) {
+        cl->clRetainEvent(launch->head);
+        cl->clRetainEvent((cl_event)launch->outcome->entry.handle);
+    }
     if (launch->outcome) {
         gt_client_lock();
         launch->outcome->status = status;

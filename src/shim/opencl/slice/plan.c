@@ -215,6 +215,7 @@ const char *gt_cl_plan(const struct gt_cl_request *request, struct gt_cl_source 
         !read_device(plan, &limits)) {
         return GT_CL_WHOLE_DRIVER;
     }
+    plan->is_pocl = limits.is_pocl;
     limits.allows_partial_groups &= source->allows_partial_groups;
     if (!read_kernel(request->kernel, plan, &limits) ||
         !gt_cl_range_read(range, request->dimensions, request->offset, request->global,

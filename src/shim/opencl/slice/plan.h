@@ -23,6 +23,7 @@ struct gt_cl_plan {
     struct gt_cl_range range; /* its local size is the slices', unless it needs a probe */
     unsigned compute_units;
     bool is_cpu;
+    bool is_pocl;
     bool is_forced;
     bool needs_probe;
     bool needs_twin;
