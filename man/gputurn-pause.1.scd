@@ -11,7 +11,7 @@ gputurn-pause - hold a job's GPU work
 # DESCRIPTION
 
 Starts no more of a job's GPU work, or keeps it in the queue, until it is resumed. Its processes go
-on running.
+on running, though a CUDA thread waits in its next launch or copy.
 
 # SEE ALSO
 

@@ -73,7 +73,7 @@ Each takes *--help*.
 # VALUES
 
 _JOB_
-	An id, or a name that only one live job has.
+	An id, or a name that only one of your live jobs has.
 
 _SIZE_
 	Such as 512M, 8 GiB or 0.5G. Every unit is a power of 1024, and a bare number is refused.
@@ -95,6 +95,16 @@ are seconds since 1970, and what is not known is null.
 
 *GPUTURN_PRIORITY_HINTS*
 	If 1, every OpenCL device of the job lists cl_khr_priority_hints.
+
+*GPUTURN_SLICE*
+	*on*, *off* or *always*, as the key *slice* of *gputurn.conf*(5), for one job. *check* is
+	*always*, and says on standard error how each kernel ran.
+
+*GPUTURN_CUDA_EVICTION*, *GPUTURN_CUDA_AHEAD*
+	For one job, these beat the keys *eviction* and *ahead*. The second is in microseconds.
+
+*GPUTURN_SLURM*
+	If *off*, *gputurn-spank*(8) leaves the tasks unmanaged.
 
 # FILES
 

@@ -7,11 +7,11 @@ gputurn.conf - classes, limits and rights for gputurn
 # DESCRIPTION
 
 The file is optional. It is /etc/gputurn.conf for the system's daemon, $GPUTURN_DIR/gputurn.conf if
-that variable is set, and otherwise ~/.config/gputurn/gputurn.conf.
+that variable is set, and otherwise gputurn/gputurn.conf in $XDG_CONFIG_HOME or ~/.config.
 
-It has sections in brackets, and lines of _key_ = _value_. Letter case does not matter, values may
-be quoted, and \# or ; at the start of a word begins a comment. *gputurn*(1) describes _SIZE_ and
-_DURATION_.
+It has sections in brackets, and lines of _key_ = _value_. Letter case matters only in the names of
+users and groups, values may be quoted, and \# or ; at the start of a word begins a comment.
+*gputurn*(1) describes _SIZE_ and _DURATION_.
 
 SIGHUP makes the daemon read it again. If it is wrong, the daemon keeps the old one, and
 *gputurn-status*(1) names the line and the fix.
@@ -34,7 +34,7 @@ SIGHUP makes the daemon read it again. If it is wrong, the daemon keeps the old 
 
 *slice* = *on*|*off*|*always*
 	Whether its long OpenCL kernels run in slices, between which higher work can start. *on*,
-	the default, slices those of a job that can be outranked.
+	the default, slices those whose work can be outranked.
 
 # [device ID]
 
@@ -71,8 +71,8 @@ match applies. There can be 64.
 	failure there can ruin the process, so the default is *none*.
 
 *ahead* = _DURATION_
-	How much work a thread of a CUDA job that is alone may have on the device. The default is
-	100ms.
+	How far a thread of a CUDA job may get ahead of the device while nothing higher is there.
+	The default is 100ms.
 
 # [machine]
 
