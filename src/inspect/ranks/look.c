@@ -151,7 +151,8 @@ static size_t sort_out(const struct gt_facts *facts, struct member members[], in
             }
             places[p] = (int)place;
         }
-        if (places[p] >= 0 && ranks[places[p]].top->own && !process->own) {
+        const struct gt_process_facts *top = places[p] >= 0 ? ranks[places[p]].top : NULL;
+        if (top && top->own && !process->own) {
             ranks[places[p]].top = process;
         }
     }

@@ -110,6 +110,7 @@ static CUresult submit_transfer(struct transfer transfer, CUstream handle, enum 
     const nanos length = 2 * MICROSECOND + (nanos)(size / BYTES_A_NANOSECOND);
     const struct command command = {transfer.pattern_size ? SET : COPY, .remaining = length,
                                     .transfer = transfer};
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the stream takes the staging memory over */
     TRY(submit(stream, &command));
     if (waits) {
         await_mark(mark_now(stream));
