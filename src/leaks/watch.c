@@ -235,7 +235,8 @@ void gt_records_sample(struct gt_watch_of_records *watch, int records, uint64_t 
         sample_sites(watch, &head, records, alarms);
         sample_devices(watch, &head, alarms);
     }
+    const struct gt_watch_record record = watch->record; /* GCC 12 misjudges its size in place */
     /* This fails once the process has ended, and then nobody wants it. */
     const ssize_t written GT_UNUSED =
-        pwrite(records, &watch->record, sizeof watch->record, offsetof(struct gt_records, watch));
+        pwrite(records, &record, sizeof record, offsetof(struct gt_records, watch));
 }
