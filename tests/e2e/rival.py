@@ -26,7 +26,7 @@ class Rival:
         it is managed. Without, it changes hands from the job's first command on.
         """
         if hold_first:
-            self._puppet("busy 1 8")
+            self._puppet("busy 1 40")
         options = ("--priority", "low", "--name", NAME, *options)
         job = self._instance.start(*options, "--", *command, env=env or self._env, **more)
         if hold_first:

@@ -92,5 +92,5 @@ def test_two_platforms_in_one_process(gputurn):
     env = {**pocl(devices=2), "OCL_ICD_VENDORS": drivers}
     expected = gputurn.native(LEGAL, "every-platform", env=env).stdout
     assert expected.startswith("count = 3\n")
-    result = Rival(gputurn, env).contest(LEGAL, "every-platform")
+    result = Rival(gputurn, pocl(devices=2)).contest(LEGAL, "every-platform", env=env)
     assert (result.returncode, result.stderr, result.stdout) == (0, "", expected)
