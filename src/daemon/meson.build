@@ -13,6 +13,7 @@ daemon = declare_dependency(
       'deadline.c',
       'decisions.c',
       'devices.c',
+      'document.c',
       'events.c',
       'explain.c',
       'exporter.c',

@@ -1,11 +1,11 @@
 #include "daemon/status.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "daemon/access.h"
 #include "daemon/deadline.h"
+#include "daemon/document.h"
 #include "daemon/explain.h"
 #include "daemon/job.h"
 #include "daemon/prober.h"
@@ -287,14 +287,18 @@ void gt_status_send(struct peer *peer, const json_t *request)
     }
     const char *use = jobs > GT_MANY_JOBS ? gt_json_string(request, "use", "") : "";
     json_t *status = describe_all(daemon, peer, strcmp(use, "table") == 0);
-    if (strcmp(use, "print") != 0) {
+    if (!*use) {
         gt_peer_send_json(peer, status);
         return;
     }
-    json_object_del(status, "inner_pids");
-    char *text =
-        gt_must(json_dumps(status, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)));
-    gt_peer_send(peer, GT_FRAME_DOCUMENT, text, strlen(text));
-    free(text);
+    const bool to_print = strcmp(use, "print") == 0;
+    if (to_print) {
+        json_object_del(status, "inner_pids");
+    }
+    struct evbuffer *text = gt_must(evbuffer_new());
+    gt_document_write(text, status);
+    gt_peer_send(peer, to_print ? GT_FRAME_DOCUMENT : GT_FRAME_JSON, evbuffer_pullup(text, -1),
+                 evbuffer_get_length(text));
+    evbuffer_free(text);
     json_decref(status);
 }

@@ -132,6 +132,9 @@ def test_a_long_status_says_the_same_as_a_short_one(gputurn):
     assert text.isascii() and "\x1b" not in text
     jobs = gputurn.json("status")["jobs"]
     assert len(jobs) == 1 + len(clients) and jobs[0].keys() == short.keys()
+    assert all(jobs[0][key] == short[key] for key in ("id", "name", "cpus", "class", "private"))
+    assert jobs[0]["submitted"] == pytest.approx(short["submitted"], abs=1e-5, rel=0)
+    assert jobs[0]["deadline"]["length"] == 3600
     table = gputurn("status").stdout
     assert "due in " in table and "(1) 1\n" in table and table.count(" running ") == len(jobs)
 
