@@ -143,7 +143,8 @@ def test_the_silent_hang_needs_the_plugin_to_finish(gputurn):
 
     (cluster.dir / "plugstack.conf").write_text(f"required {PLUGIN}\n")
     srun, job = silent_hang(cluster)
-    assert srun.wait(PATIENCE) == 0 and "done 1 1" in srun.stdout.read()
+    # One rank's last line may have come before the other's first.
+    assert srun.wait(PATIENCE) == 0 and {"done 0 1", "done 1 1"} & {*srun.stdout.read().split("\n")}
     log = cluster("gputurn log", env={"GPUTURN_DIR": str(cluster.folder("n2"))}).stdout
     assert "RLIMIT_MEMLOCK that Slurm propagated from 64 KiB" in log
 
