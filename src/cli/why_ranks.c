@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/lifetime.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -143,7 +144,7 @@ int gt_why_slurm_node(const char *job, const struct gt_why_options *options)
     char id[48];
     const char *step = strchr(job, '.');
     gt_format(id, sizeof id, "%.*s", (int)strcspn(job, "."), job);
-    alarm(LONGEST_LOOK_SECONDS);
+    gt_limit_lifetime(LONGEST_LOOK_SECONDS);
     struct gt_scope scope = gt_slurm_scope(id, step ? step + 1 : NULL);
     struct gt_inspection inspection = {0};
     struct gt_rank_findings found = {0};

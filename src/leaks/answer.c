@@ -1,9 +1,9 @@
 /* The keeper's answer to a shortage. */
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "base/cleanup.h"
+#include "base/lifetime.h"
 #include "base/text.h"
 #include "control/channel.h"
 #include "leaks/account.h"
@@ -51,12 +51,7 @@ _Noreturn static void write_account(const struct gt_keeper *keeper, int connecti
                                     const struct gt_shortage_record *shortage)
 {
     const gt_nanos began = gt_now();
-    sigset_t alarm_only;
-    sigemptyset(&alarm_only);
-    sigaddset(&alarm_only, SIGALRM);
-    signal(SIGALRM, SIG_DFL);
-    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
-    alarm(LONGEST_LIFE_SECONDS);
+    gt_limit_lifetime(LONGEST_LIFE_SECONDS);
 
     struct gt_censuses censuses = {0};
     for (size_t i = 0; i < keeper->kept_count; i++) {

@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -16,6 +15,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/lifetime.h"
 #include "base/text.h"
 #include "leaks/symbols.h"
 
@@ -228,12 +228,7 @@ static size_t describe(Dwfl_Module *module, Dwarf_Addr address,
 
 int main(void)
 {
-    sigset_t alarm_only;
-    sigemptyset(&alarm_only);
-    sigaddset(&alarm_only, SIGALRM);
-    signal(SIGALRM, SIG_DFL);
-    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
-    alarm(LONGEST_LIFE_SECONDS);
+    gt_limit_lifetime(LONGEST_LIFE_SECONDS);
     unsetenv("DEBUGINFOD_URLS");
 
     struct gt_symbol_question question;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/lifetime.h"
 #include "base/text.h"
 #include "inspect/facts.h"
 #include "inspect/report.h"
@@ -109,7 +110,7 @@ int main(void)
     static const Dwfl_Thread_Callbacks threads = {.next_thread = next_thread,
                                                   .memory_read = read_word,
                                                   .set_initial_registers = set_registers};
-    alarm(LONGEST_LIFE_SECONDS);
+    gt_limit_lifetime(LONGEST_LIFE_SECONDS);
     if (pread(STDIN_FILENO, &snapshot, sizeof snapshot, 0) != sizeof snapshot ||
         snapshot.stack_size > sizeof snapshot.stack) {
         gt_warn("gputurn-stack is a part of 'gputurn why', and is not run by hand");
