@@ -22,6 +22,7 @@ inspect = declare_dependency(
       'ranks/merge.c',
       'ranks/mpi.c',
       'ranks/print.c',
+      'ranks/record_line.c',
       'ranks/records.c',
       'ranks/shorten.c',
       'ranks/start.c',

@@ -216,6 +216,15 @@ def spinning_compiler(cluster):
     return srun, cluster.only_job(), pid
 
 
+def record_lines(number, text):
+    """The lines in which `text` travels as the record of that number."""
+    return [
+        f"gputurn-record {number:016x} {at // 900:04x} {'+' if at + 900 < len(text) else '.'} "
+        f"{text[at:at + 900]:900} {number:016x}|\n"
+        for at in range(0, len(text), 900)
+    ]
+
+
 def multiply_records(recorded, count, odd):
     """Makes the records of `why --slurm --record` for one odd rank those of a far larger job.
 
@@ -224,8 +233,8 @@ def multiply_records(recorded, count, odd):
     """
     texts = {}
     for line in recorded.splitlines():
-        _, name, _, piece = line.split(" ", 3)
-        texts[name] = texts.get(name, "") + piece
+        _, name, _, _, piece = line.split(" ", 4)
+        texts[name] = texts.get(name, "") + piece[:900]
     parsed = [json.loads(text) for text in texts.values()]
     ranks = [record for record in parsed if record["kind"] == "rank"]
     closing = next(record for record in parsed if record["kind"] == "node")
@@ -242,8 +251,6 @@ def multiply_records(recorded, count, odd):
         lines = []
         for place, record in enumerate([*records, closing]):
             text = json.dumps({**record, "node": node}, separators=(",", ":"))
-            for at in range(0, len(text), 900):
-                mark = "+" if at + 900 < len(text) else "."
-                lines.append(f"gputurn-record {9 * number + place:x} {mark} {text[at:][:900]}\n")
+            lines += record_lines(9 * number + place, text.replace("|", r"\u007c"))
         streams.append(lines)
     return "".join(map("".join, itertools.zip_longest(*streams, fillvalue="")))

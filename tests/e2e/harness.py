@@ -117,7 +117,9 @@ class Instance:
         return self.spawn(GPUTURN, "run", *arguments, **options)
 
     def json(self, *arguments, **options):
-        document = json.loads(self(*arguments, "--json", **options).stdout)
+        result = self(*arguments, "--json", **options)
+        assert result.stdout, f"{arguments}: {result.stderr}"
+        document = json.loads(result.stdout)
         assert document["schema"] == 1
         return document
 

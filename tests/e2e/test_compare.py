@@ -3,11 +3,12 @@
 import json
 import os
 import shutil
+import signal
 
 import pytest
 
 from cluster import MPICH, MPICH_RANKS, OPEN_MPI, Cluster, obstacle
-from harness import GPUTURN
+from harness import GPUTURN, PATIENCE, wait_until
 
 needs_slurm = pytest.mark.skipif(obstacle() is not None, reason=obstacle() or "")
 needs_mpich = pytest.mark.skipif(MPICH.missing(), reason="MPICH is not installed")
@@ -105,6 +106,28 @@ def test_the_wrong_launcher_is_flagged_exactly_when_every_rank_is_0_of_1(gputurn
     flagged = finding(report, "mpi-launcher")
     assert bool(flagged) == alone
     assert not alone or ("rank 0 of 1" in flagged["summary"] and built.name in flagged["fix"])
+
+
+@pytest.mark.skipif(OPEN_MPI.missing(), reason="Open MPI is not installed")
+def test_reports_survive_a_launcher_that_cuts_lines(gputurn):
+    """Open MPI does so when it falls behind, which here it does: it is stopped while they print."""
+    script = 'echo ready; read go <"$0"; "$@"; touch "$0.$$"'
+    start = gputurn.dir / "start"
+    os.mkfifo(start)
+    go = os.open(start, os.O_RDWR)
+    program = ("--program", OPEN_MPI.program)
+    long = {"LD_LIBRARY_PATH": ":".join(["/nowhere"] * 1000)}
+    command = (*OPEN_MPI.mpiexec, "-n", 4, "sh", "-c", script, start, *RECORD, *program)
+    mpiexec = gputurn.spawn(*command, env=long)
+    assert [mpiexec.stdout.readline() for _ in range(4)] == ["ready\n"] * 4
+    mpiexec.send_signal(signal.SIGSTOP)
+    os.write(go, b"\n" * 4)
+    wait_until(lambda: len(list(gputurn.dir.glob("start.*"))) == 4, "the ranks to print")
+    os.close(go)
+    mpiexec.send_signal(signal.SIGCONT)
+    text = mpiexec.communicate(timeout=PATIENCE)[0]
+    assert len({len(line) for line in text.splitlines()}) > 1, "no line was cut"
+    assert compare(gputurn, text)["reports"] == 4
 
 
 @needs_slurm

@@ -15,6 +15,7 @@ from cluster import (
     multiply_records,
     obstacle,
     read_ready,
+    record_lines,
     silent_hang,
     spinning_compiler,
 )
@@ -187,9 +188,8 @@ def test_bad_requests_and_bad_records(gputurn):
         {"kind": "node", "not_seen": [{}], "fixed": [None]},
         {"kind": "asked", "nodes": [1, "far"]},
     ]
-    text = "".join(f"3: gputurn-record {n} . {json.dumps(r)}\n" for n, r in enumerate(records))
-    result = gputurn(
-        "why", "--merge", stdin_text=text + "gputurn-record f + {\ngputurn-record e . [\n"
-    )
+    lines = [record_lines(n, json.dumps(record))[0] for n, record in enumerate(records)]
+    lines += record_lines(14, "[") + record_lines(15, "{" * 901)[:1]
+    result = gputurn("why", "--merge", stdin_text="".join(f"3: {line}" for line in lines))
     assert "\x1b" not in result.stdout and "No answer: far" in result.stdout
     assert "left out: 2" in result.stderr

@@ -1,6 +1,7 @@
 unit_tests = {
   'window': [client],
   'ranking': [client],
+  'record_lines': [inspect],
   'config': [config, os],
   'drm': [devices],
   'checks': [doctor],

@@ -1,17 +1,15 @@
 #include "inspect/ranks/records.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "inspect/grow.h"
 #include "os/clock.h"
 
-#define MARKER "gputurn-record "
-#define LONGEST_PIECE ((size_t)900)
 #define LONGEST_RECORD (16 * GT_MIB)
 #define MOST_PARTS 65536
 
@@ -19,36 +17,56 @@ struct gt_record_part {
     uint64_t id;
     char *text;
     size_t length;
+    size_t pieces_seen;
+    size_t pieces_in_all; /* 0 until the last is seen */
 };
+
+static void put(FILE *out, struct gt_piece *piece, size_t *filled, char byte)
+{
+    if (*filled == GT_PIECE_LENGTH) {
+        gt_piece_print(out, piece);
+        piece->number++;
+        *filled = 0;
+    }
+    piece->text[(*filled)++] = byte;
+}
 
 void gt_record_print(FILE *out, const json_t *record)
 {
-    uint64_t id = 0;
-    if (getrandom(&id, sizeof id, GRND_NONBLOCK) != sizeof id) {
-        id = gt_hash_mix((uint64_t)gt_wall_time(), (uint64_t)getpid());
+    struct gt_piece piece = {0};
+    if (getrandom(&piece.id, sizeof piece.id, GRND_NONBLOCK) != sizeof piece.id) {
+        piece.id = gt_hash_mix((uint64_t)gt_wall_time(), (uint64_t)getpid());
     }
+    char escaped[sizeof "\\u0000"];
+    gt_format(escaped, sizeof escaped, "\\u%04x", GT_PIECE_END); /* it can only be in a string */
     char *text = json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII);
-    const size_t length = text ? strlen(text) : 0;
+    size_t filled = 0;
     fflush(out);
-    for (size_t at = 0; at < length; at += LONGEST_PIECE) {
-        fprintf(out, MARKER "%" PRIx64 " %c %.*s\n", id, at + LONGEST_PIECE < length ? '+' : '.',
-                (int)LONGEST_PIECE, text + at);
-        fflush(out); /* a line is then one write, which a pipe keeps whole */
+    for (const char *at = text; at && *at; at++) {
+        const char plain[] = {*at, '\0'};
+        for (const char *byte = *at == GT_PIECE_END ? escaped : plain; *byte; byte++) {
+            put(out, &piece, &filled, *byte);
+        }
     }
+    memset(piece.text + filled, ' ', GT_PIECE_LENGTH - filled);
+    piece.last = true;
+    gt_piece_print(out, &piece);
     free(text);
 }
 
-static bool extend(struct gt_record_part *part, const char *piece, size_t length)
+static bool insert(struct gt_record_part *part, size_t at, const char *piece, size_t length)
 {
-    char *text = part->length + length < LONGEST_RECORD
-                     ? realloc(part->text, part->length + length + 1)
-                     : NULL;
-    if (text) {
-        memcpy(text + part->length, piece, length);
+    if (at + length > part->length) {
+        char *text = at + length < LONGEST_RECORD ? realloc(part->text, at + length) : NULL;
+        if (!text) {
+            return false;
+        }
+        memset(text + part->length, 0, at + length - part->length); /* a gap is not JSON */
         part->text = text;
-        part->length += length;
+        part->length = at + length;
     }
-    return text != NULL;
+    memcpy(part->text + at, piece, length);
+    return true;
 }
 
 static bool take_whole(struct gt_record_reader *reader, const struct gt_record_part *part)
@@ -82,20 +100,21 @@ static struct gt_record_part *find_part(struct gt_record_reader *reader, uint64_
 
 bool gt_record_feed(struct gt_record_reader *reader, const char *line)
 {
-    const char *marker = strstr(line, MARKER);
-    char *rest = NULL;
-    const uint64_t id = marker ? strtoull(marker + strlen(MARKER), &rest, 16) : 0;
-    if (!marker || (strncmp(rest, " + ", 3) != 0 && strncmp(rest, " . ", 3) != 0)) {
-        return false;
+    const size_t fronts = reader->mender.count;
+    bool any = false;
+    for (struct gt_piece piece; gt_piece_next(&reader->mender, &line, &piece); any = true) {
+        struct gt_record_part *part = find_part(reader, piece.id);
+        if (!part || !insert(part, piece.number * GT_PIECE_LENGTH, piece.text, GT_PIECE_LENGTH)) {
+            continue;
+        }
+        part->pieces_in_all = piece.last ? piece.number + 1U : part->pieces_in_all;
+        if (++part->pieces_seen == part->pieces_in_all) {
+            reader->damaged += !take_whole(reader, part);
+            free(part->text);
+            *part = reader->parts[--reader->part_count];
+        }
     }
-    struct gt_record_part *part = find_part(reader, id);
-    const bool ok = part && extend(part, rest + 3, strcspn(rest + 3, "\r\n"));
-    if (part && rest[1] == '.') {
-        reader->damaged += !(ok && take_whole(reader, part));
-        free(part->text);
-        *part = reader->parts[--reader->part_count];
-    }
-    return true;
+    return any || reader->mender.count > fronts;
 }
 
 static const char *without_label(const char *line)
@@ -116,7 +135,8 @@ static void feed_document(struct gt_record_reader *reader, const char *line,
     } else if (document->length == 0) {
         return;
     }
-    if (!extend(document, line, length) || *line == '}' || (*line == '{' && length > 1)) {
+    if (!insert(document, document->length, line, length) || *line == '}' ||
+        (*line == '{' && length > 1)) {
         reader->damaged += !take_whole(reader, document);
         document->length = 0;
     }
@@ -145,7 +165,9 @@ bool gt_records_read(struct gt_record_reader *reader, const char *path, struct g
 
 void gt_records_finish(struct gt_record_reader *reader)
 {
-    reader->damaged += reader->part_count;
+    /* The fronts that are left may be of those same records. */
+    reader->damaged += reader->part_count > 0 ? reader->part_count : reader->mender.count > 0;
+    gt_line_mender_clear(&reader->mender);
     while (reader->part_count > 0) {
         free(reader->parts[--reader->part_count].text);
     }

@@ -1,12 +1,9 @@
-/*
- * JSON objects that survive a launcher's standard output, which mixes the lines of all ranks and
- * cuts those longer than 1024 bytes. Each travels as lines of "gputurn-record ID MARK PIECE", where
- * MARK is a full stop for the last piece and a plus for the others.
- */
+/* JSON objects that survive a launcher's standard output, which cuts and mixes all ranks' lines. */
 #pragma once
 
 #include <stdio.h>
 
+#include "inspect/ranks/record_line.h"
 #include "json/json.h"
 
 void gt_record_print(FILE *out, const json_t *record);
@@ -17,6 +14,7 @@ struct gt_record_reader {
     size_t damaged;
     struct gt_record_part *parts;
     size_t part_count;
+    struct gt_line_mender mender;
 };
 
 /* Whatever stands before the marker, such as srun's label, is skipped. False for any other line. */
