@@ -9,6 +9,7 @@ import functools
 import itertools
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -179,15 +180,29 @@ OPEN_MPI = Mpi(
 )
 
 
+def read_matches(process, pattern, count):
+    """Reads ranks' output until `pattern` has matched that many times. Returns the matches.
+
+    Open MPI may pass on one rank's text before the newline of another's, so lines mean nothing.
+    """
+    found = []
+    while len(found) < count:
+        line = process.stdout.readline()
+        assert line, f"it ended early: {process.communicate(timeout=PATIENCE)[1]}"
+        found += re.findall(pattern, line)
+    return found
+
+
 def read_ready(process, count):
     """Waits until that many ranks of tests/programs/mpi are ready. Returns their pids by rank."""
-    pids = {}
-    while len(pids) < count:
-        words = process.stdout.readline().split()
-        assert words, f"it ended early: {process.communicate(timeout=PATIENCE)[1]}"
-        if words[0] == "ready":
-            pids[int(words[1])] = int(words[3])
-    return pids
+    ready = read_matches(process, r"ready (\d+) \d+ (\d+)", count)
+    return {int(rank): int(pid) for rank, pid in ready}
+
+
+def read_stuck(process, count):
+    """Waits until that many ranks are ready, and a child of one is stuck. Returns its pid."""
+    (pid,) = filter(None, read_matches(process, r"ready|stuck (\d+)", count + 1))
+    return int(pid)
 
 
 def silent_hang(cluster, options=""):
@@ -210,9 +225,7 @@ def spinning_compiler(cluster):
     srun = cluster.spawn(
         f"exec srun -N2 --ntasks-per-node=4 --mpi=pmi2 {MPICH_RANKS} 5 run '{compiler}'"
     )
-    lines = [srun.stdout.readline().split() for _ in range(9)]
-    assert all(lines), srun.communicate(timeout=PATIENCE)[1]
-    (pid,) = (int(words[1]) for words in lines if words[0] == "stuck")
+    pid = read_stuck(srun, 8)
     return srun, cluster.only_job(), pid
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -43,15 +44,27 @@ def threads(pid):
 
 
 def settle(*pids):
-    """Waits until each thread has gone to sleep, or has run long enough to be in its loop."""
-    for pid in pids:
-        for tid, (_, start) in threads(pid).items():
+    """Waits until each thread has gone to sleep, or has run long enough to be in its loop.
 
-            def settled(pid=pid, tid=tid, start=start):
-                state, used = threads(pid).get(tid, ("Z", 0))
-                return state not in "RD" or used - start > 20e6
+    All in one pass, since a thread that sleeps may be waiting for one that has yet to run.
+    """
+    start = {}
 
-            wait_until(settled, f"thread {tid} to settle")
+    def settled():
+        now = {tid: each for pid in pids for tid, each in threads(pid).items()}
+        for tid, (_, used) in now.items():
+            start.setdefault(tid, used)
+        return all(
+            state not in "RD" or used - start[tid] > 20e6 for tid, (state, used) in now.items()
+        )
+
+    wait_until(settled, "the threads to settle")
+
+
+def stop(pid):
+    """Returns once the signal has taken effect, for which the process needs a CPU."""
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: all(state == "T" for state, _ in threads(pid).values()), "it to stop")
 
 
 def environment(gputurn):

@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+import stuck
 from cluster import MPICH, MPICH_RANKS, OPEN_MPI, Cluster, obstacle
 from harness import GPUTURN, PATIENCE, wait_until
 
@@ -119,8 +120,8 @@ def test_reports_survive_a_launcher_that_cuts_lines(gputurn):
     long = {"LD_LIBRARY_PATH": ":".join(["/nowhere"] * 1000)}
     command = (*OPEN_MPI.mpiexec, "-n", 4, "sh", "-c", script, start, *RECORD, *program)
     mpiexec = gputurn.spawn(*command, env=long)
-    assert [mpiexec.stdout.readline() for _ in range(4)] == ["ready\n"] * 4
-    mpiexec.send_signal(signal.SIGSTOP)
+    assert "".join(mpiexec.stdout.readline() for _ in range(4)).count("ready") == 4
+    stuck.stop(mpiexec.pid)
     os.write(go, b"\n" * 4)
     wait_until(lambda: len(list(gputurn.dir.glob("start.*"))) == 4, "the ranks to print")
     os.close(go)

@@ -1,6 +1,7 @@
 """The ranks of MPICH and Open MPI as one job: under `mpiexec`, and around it."""
 
 import os
+import re
 import signal
 import stat
 from pathlib import Path
@@ -43,10 +44,24 @@ def around(mpi, ranks, *options):
     return (GPUTURN, "run", *options, "--", *mpi.mpiexec, "-n", ranks)
 
 
+def printed(gputurn, launch, script, **options):
+    """The lines that the ranks print. Through a file, since Open MPI can glue them together."""
+    path = gputurn.dir / "printed"
+    path.write_text("")
+    gputurn.native(*launch, "sh", "-c", f"exec >>{path}; {script}", **options)
+    return path.read_text().splitlines()
+
+
+def finish(launcher):
+    """Its output and errors. MPICH dies of SIGPIPE if its input ends just as its ranks leave."""
+    launcher.wait(PATIENCE)
+    return launcher.stdout.read(), launcher.stderr.read()
+
+
 def show(gputurn, mpi, launch, variable, **options):
     """What a variable holds in each rank, in their order."""
     script = f'echo "${mpi.rank_variable} ${{{variable}-unset}}"'
-    lines = gputurn.native(*launch, "sh", "-c", script, **options).stdout.splitlines()
+    lines = printed(gputurn, launch, script, **options)
     return [value for _, value in sorted(line.split(" ", 1) for line in lines)]
 
 
@@ -93,8 +108,8 @@ def test_a_real_program_is_one_job_with_rank_numbers(gputurn, mpi, launch):
     assert set(pids.values()) <= set(status["pids"])
     assert "ranks 0-2 of 3" in gputurn("status").stdout
     go.touch()
-    output = job.communicate(timeout=PATIENCE)[0]
-    assert job.returncode == 0 and sorted(output.splitlines()) == [f"done {n} 3" for n in range(3)]
+    done = re.findall(r"done \d+ \d+", finish(job)[0])
+    assert job.returncode == 0 and sorted(done) == [f"done {n} 3" for n in range(3)]
     wait_until(lambda: not gputurn.job("app"), "the job to end")
     assert [job["exit_status"] for job in gputurn.json("history")["jobs"]] == [0]
 
@@ -130,7 +145,8 @@ def test_programs_that_all_take_the_first_device_get_one_each(gputurn, mpich, la
         for device in gputurn.json("status")["devices"]
     ]
     assert used == [1, 2]
-    assert [rank["devices"] for rank in gputurn.job("app")["ranks"]] == [[ids[0]], [ids[1]]]
+    ranks = await_ranks(gputurn, "app", 2)["ranks"]
+    assert [rank["devices"] for rank in ranks] == [[ids[0]], [ids[1]]]
     gang.end()
 
 
@@ -171,7 +187,7 @@ def test_two_jobs_never_each_hold_half(gputurn, mpich):
     go["first"].touch()
     await_ranks(gputurn, "second", 2)
     go["second"].touch()
-    errors = [launcher.communicate(timeout=PATIENCE)[1] for launcher in launchers]
+    errors = [finish(launcher)[1] for launcher in launchers]
     assert [launcher.returncode for launcher in launchers] == [0, 0]
     assert errors[1].count("waits for 600 MiB") == 1
 
@@ -282,8 +298,7 @@ def test_each_rank_has_a_private_folder_that_is_removed(gputurn, mpi, launch):
     (kept / "file").touch()
     script = f"cd $TMPDIR && mkdir same && ln -s {kept} same/link && chmod 0 same"
     script += " && stat -c '%a %n' $PWD"
-    command = (*launch(mpi, 3, "--private-tmp"), "sh", "-c", script)
-    lines = gputurn.native(*command, env={"TMPDIR": str(place)}).stdout.splitlines()
+    lines = printed(gputurn, launch(mpi, 3, "--private-tmp"), script, env={"TMPDIR": str(place)})
     assert len(set(lines)) == 3 and all(line.startswith(f"700 {place}/") for line in lines)
     assert not list(place.glob("gputurn*")) and (kept / "file").exists()
 
@@ -297,7 +312,9 @@ def test_the_folder_of_a_killed_job_goes_with_the_next(gputurn):
         )
         folders[name] = Path(run.stdout.readline().strip())
     job = wait_until(lambda: (job := gputurn.job("killed"))["pids"] and job, "its pid")
+    wait_until((folders["killed"].parent / "user").is_symlink, "the folder to name its command")
     os.kill(job["supervisor_pid"], signal.SIGKILL)
+    wait_until(lambda: not alive(job["supervisor_pid"]), "its lock to be free")
     gputurn("run", "--private-tmp", "true", env=env)
     assert stat.S_IMODE(folders["killed"].stat().st_mode) == 0o700  # its command still uses it
     os.kill(job["pids"][0], signal.SIGKILL)

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import stuck
-from harness import GPUTURN, PATIENCE, wait_until
+from harness import GPUTURN, PATIENCE, alive, wait_until
 from stuck import NVCC, STUCK
 
 RUN = f"{GPUTURN} run --name job"
@@ -17,6 +17,8 @@ def bash(gputurn, script, **options):
 
 
 def logged_repairs(gputurn):
+    # `run` does not wait for the daemon to read its notes, which come before the job's end.
+    wait_until(lambda: not gputurn.job("job"), "the job to end")
     return [line for line in gputurn("log", "job").stdout.splitlines() if " repair " in line]
 
 
@@ -51,18 +53,17 @@ def test_nvcc_with_standard_input_closed(gputurn):
 
 def test_mpiexec_with_sigchld_ignored(gputurn):
     stuck.needs("mpiexec.mpich")
-    launcher = gputurn.spawn("env", "--ignore-signal=CHLD", "mpiexec.mpich", "-n", "2", "true")
-
-    def proxy_spins():
-        times = [used for pid in gputurn.processes() for _, used in stuck.threads(pid).values()]
-        return max(times, default=0) > 100e6
-
-    wait_until(proxy_spins, "the launcher to hang")
+    careless = ("env", "--ignore-signal=CHLD")
+    launch = ("mpiexec.mpich", "-n", 2, "sh", "-c", "echo $$")
+    launcher = gputurn.spawn(*careless, *launch)
+    ranks = [int(launcher.stdout.readline()) for _ in range(2)]
+    wait_until(lambda: not any(map(alive, ranks)), "the ranks to end")
+    stuck.settle(*gputurn.processes())
     finding = gputurn.json("why", "--pid", launcher.pid)["findings"][0]
     assert finding["verdict"] == "retry-loop" and finding["pid"] != launcher.pid
     assert "ECHILD" in finding["summary"] and "SIGCHLD is ignored" in finding["summary"]
 
-    bash(gputurn, f"env --ignore-signal=CHLD {RUN} -- mpiexec.mpich -n 2 true")
+    gputurn.native(*careless, *RUN.split(), "--", *launch)
     assert "SIGCHLD" in logged_repairs(gputurn)[0] and launcher.poll() is None
 
 

@@ -45,8 +45,13 @@ def test_each_nodes_ranks_are_one_job(gputurn, plugin, wrapper):
         f"srun -N2 -n4 --ntasks-per-node=2 --mpi=pmi2 {wrapper} {MPICH_RANKS} 0 run '{wait}'"
     )
     pids = read_ready(srun, 4)
-    for node, ranks in (("n1", [0, 1]), ("n2", [2, 3])):
+
+    def started(node):
         (job,) = cluster.ask(node, "status")["jobs"]
+        return all(rank["pid"] for rank in job["ranks"]) and job
+
+    for node, ranks in (("n1", [0, 1]), ("n2", [2, 3])):
+        job = wait_until(lambda: started(node), "the supervisors to report their ranks")
         assert (job["name"], job["launcher"], job["world_size"]) == ("ranks-mpich", "Slurm", 4)
         assert [(r["rank"], r["pid"]) for r in job["ranks"]] == [(n, pids[n]) for n in ranks]
     (cluster.dir / "go").touch()
@@ -145,6 +150,7 @@ def test_the_silent_hang_needs_the_plugin_to_finish(gputurn):
     srun, job = silent_hang(cluster)
     # One rank's last line may have come before the other's first.
     assert srun.wait(PATIENCE) == 0 and {"done 0 1", "done 1 1"} & {*srun.stdout.read().split("\n")}
+    history(cluster, "n2", 1)
     log = cluster("gputurn log", env={"GPUTURN_DIR": str(cluster.folder("n2"))}).stdout
     assert "RLIMIT_MEMLOCK that Slurm propagated from 64 KiB" in log
 
@@ -178,7 +184,8 @@ def test_a_batch_script_and_its_steps_are_managed(gputurn):
     a, b = two_cards(gputurn)
     cluster = Cluster(gputurn, "")
     script = f"echo script ${{GPUTURN_DEVICES-unset}}; srun {MEMLOCK}"
-    script += "; srun printenv CUDA_VISIBLE_DEVICES"
+    # It would say so if it had to wait for Slurm to count the first step as over.
+    script += "; srun --quiet printenv CUDA_VISIBLE_DEVICES"
     options = "-N2 -n4 --ntasks-per-node=2 --gres=gpu:2 --gputurn-mem=600M --gputurn-priority=high"
     lines = submit(cluster, options, script).split()
     assert lines[:6] == ["script", "unset"] + cluster("ulimit -Hl").stdout.split() * 4

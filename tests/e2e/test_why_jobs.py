@@ -115,6 +115,7 @@ def test_user_event_that_is_never_set(gputurn):
     job("block")
     job("kernels 1 1")
     await_work(gputurn, "forgetful", "blocked")
+    stuck.settle(*gputurn.processes())
     finding = answer(gputurn, "forgetful")
     assert (finding["verdict"], finding["fault"]) == ("waiting-device", False)
 

@@ -1,8 +1,6 @@
 """`why` for parallel jobs: on this machine, through real Slurm, and from records."""
 
 import json
-import os
-import signal
 
 import pytest
 
@@ -14,7 +12,9 @@ from cluster import (
     Cluster,
     multiply_records,
     obstacle,
+    read_matches,
     read_ready,
+    read_stuck,
     record_lines,
     silent_hang,
     spinning_compiler,
@@ -30,9 +30,9 @@ def settled(ask, groups):
 
     def answer():
         report = ask()
-        # A stack cannot be unwound from every instruction.
-        cut_short = any(each.get("mpi_call") == "an MPI call" for each in report["findings"])
-        return report if len(report["findings"]) == groups and not cut_short else None
+        # A stack cannot be unwound from every instruction. Ranks in MPI are told last.
+        whole = "called from main" in (report["findings"][-1].get("mpi_call") or "")
+        return report if len(report["findings"]) == groups and whole else None
 
     return wait_until(answer, f"{groups} groups of ranks")
 
@@ -60,8 +60,7 @@ def test_one_local_rank_of_eight_is_stuck_in_a_compiler(gputurn, mpi, how):
     launch = (*run * (how == "around"), *mpi.mpiexec, "-n", 8, *run * (how == "under"))
     compiler = f"STUCK_NAME=compiler exec {STUCK} read-line <&-"
     job = gputurn.spawn(*launch, mpi.program, 5, "run", compiler)
-    lines = [job.stdout.readline().split() for _ in range(9)]
-    (pid,) = (int(words[1]) for words in lines if words[0] == "stuck")
+    pid = read_stuck(job, 8)
     target = ("--pid", job.pid) if how == "pid" else ("app",)
     check_compiler(settled(lambda: gputurn.json("why", *target), 2), pid)
 
@@ -70,15 +69,16 @@ def test_a_rank_that_merely_sleeps_or_is_stopped_or_has_gone_leads(gputurn):
     if MPICH.missing():
         pytest.skip("MPICH is not installed")
     launch = (*MPICH.mpiexec, "-disable-auto-cleanup", "-n", 3, MPICH.program)
-    job = gputurn.spawn(*launch, 1, "run", "exec sleep 1000")
-    pids = read_ready(job, 3)
+    job = gputurn.spawn(*launch, 1, "run", "echo ready sleeper 1 $$; exec sleep 1000")
+    pids = dict(read_matches(job, r"ready (\w+) \d+ (\d+)", 4))
+    stuck.settle(int(pids["sleeper"]))
 
     def why():
         return gputurn.json("why", "--pid", job.pid)
 
     odd, rest = settled(why, 2)["findings"]
     assert (odd["ranks"], rest["ranks"]) == ([1], [0, 2]) and "sleep" in odd["summary"]
-    os.kill(pids[2], signal.SIGSTOP)
+    stuck.stop(int(pids["2"]))
     report = settled(why, 3)
     assert [group["ranks"] for group in report["findings"]] == [[2], [1], [0]]
     assert report["verdict"] == "stopped"

@@ -2,7 +2,6 @@
 
 import os
 import pty
-import signal
 from typing import NamedTuple
 
 import pytest
@@ -234,7 +233,7 @@ def test_terminal(gputurn):
 def test_stopped_holder_outside_the_tree(gputurn):
     holder = gputurn.spawn(stuck.STUCK, "hold-lock", gputurn.dir / "x.lock")
     stuck.read_roles(gputurn, holder, "other")
-    holder.send_signal(signal.SIGSTOP)
+    stuck.stop(holder.pid)
     shell, _ = stuck.start(gputurn, "stuck take-lock x.lock", "stuck")
     finding = first_finding(gputurn, shell.pid, "waiting-lock")
     assert finding["culprit"] == holder.pid and finding["fault"]
