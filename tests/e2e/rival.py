@@ -5,8 +5,9 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import PATIENCE, wait_until
+from harness import PATIENCE, environment, wait_until
 from opencl import Puppet
+from wire import Shim, connect
 
 NAME = "subject"
 
@@ -27,10 +28,17 @@ class Rival:
         """
         if hold_first:
             self._puppet("busy 1 40")
+            claim = self._stake_claim()
         options = ("--priority", "low", "--name", NAME, *options)
         job = self._instance.start(*options, "--", *command, env=env or self._env, **more)
         if hold_first:
-            wait_until(lambda: job.poll() is not None or self._is_held(), "a hold", patience)
+
+            def is_held_or_over():
+                claim.want()
+                return job.poll() is not None or self._is_held()
+
+            with claim.client:
+                wait_until(is_held_or_over, "a hold", patience)
             assert job.poll() is None, f"it ended without being held: {job.communicate()}"
             self._puppet("rest")
 
@@ -43,6 +51,19 @@ class Rival:
                 over.set()
             pestering.result()
         return subprocess.CompletedProcess(command, job.returncode, out, errors)
+
+    def _stake_claim(self):
+        """As a second process of the rival's job, which stands for a whole lease.
+
+        The puppet claims nothing until it hears that it has company, and loses its claim whenever
+        its queue runs dry. A short job could get through either gap.
+        """
+        work = self._instance.job("rival")["work"][0]
+        variables = dict(each.partition(b"=")[::2] for each in environment(work["pid"]))
+        claim = Shim(connect(self._instance), variables[b"GPUTURN_TOKEN"].decode(), work["device"])
+        claim.want()
+        wait_until(lambda: claim.handled() == 4, "the hello, join, attach and demand to be heard")
+        return claim
 
     def _is_held(self):
         job = self._instance.job(NAME)
