@@ -365,7 +365,9 @@ def test_a_class_chosen_by_match_waits_for_a_silent_daemon(gputurn):
 def test_a_job_suspended_in_the_queue_does_not_start(gputurn):
     holder = submit(gputurn, "holder", f"--cpus {os.cpu_count()}")
     run = submit(gputurn, "waiter", "--cpus 1", "queued")
+    assert "waits for" in run.stderr.readline()  # Until it has heard that, it has no id to pause.
     run.send_signal(signal.SIGTSTP)
+    assert os.WIFSTOPPED(os.waitpid(run.pid, os.WUNTRACED)[1])
     wait_until(lambda: "resume" in gputurn.job("waiter")["waiting_for"], "it to be paused")
     finish(holder)
     wait_until(lambda: states(gputurn) == {"waiter": "queued"}, "the holder to be gone")

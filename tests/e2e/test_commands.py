@@ -73,6 +73,7 @@ def test_names_stay_text(gputurn):
     run = gputurn.start("--name", HOSTILE_NAME, "sh", "-c", "cat", HOSTILE_NAME)
     stored = "x'); DROP TABLE jobs;--\"\n\x1b[2J\\xff\x9b"
     gputurn.await_job(stored, state="running")
+    wait_until(lambda: gputurn.json("history")["jobs"], "its start to be recorded")
     for command in ("status", "log", "history"):
         for output in (gputurn(command).stdout, gputurn(command, "--json").stdout):
             assert "DROP TABLE" in output
@@ -109,6 +110,7 @@ def test_a_history_from_a_newer_version_is_left_alone(gputurn):
 def test_a_damaged_history_is_set_aside(gputurn):
     (gputurn.dir / "history.db").write_text("not a database\n" * 500)
     gputurn("run", "--name", "after", "true")
+    wait_until(lambda: not gputurn.job("after"), "the job to end")
     assert gputurn.json("history")["jobs"][0]["name"] == "after"
     (kept,) = gputurn.dir.glob("history.db.damaged-*")
     assert kept.read_text() == "not a database\n" * 500

@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -104,17 +105,20 @@ def test_a_callback_that_enqueues_is_not_deadlocked(gputurn):
     card = small_card(gputurn)
     urgent = urgent_job(gputurn, card)
     tenant = Tenant(gputurn, card.env, "callbacks")
-    for (word,) in tenant:
-        if word == "working":
-            urgent.send(f"alloc all {TOTAL // MIB}")
-            # Long enough for an attempt to pause the driver's only thread, and to be given up.
-            moved = urgent.answered(1)
-            if moved:
-                urgent.receive()
-                urgent.end()
-        elif not moved:
-            urgent.receive()
-            urgent.end()
+
+    def take_all_and_leave():
+        urgent(f"alloc all {TOTAL // MIB}")
+        urgent.end()
+
+    # In a thread: whenever the tenant is evicted, it cannot go on until the urgent job has left.
+    with ThreadPoolExecutor(1) as pool:
+        for (word,) in tenant:
+            if word == "working":
+                visit = pool.submit(take_all_and_leave)
+                # Long enough for an attempt to pause the driver's only thread, and to be given up.
+                wait([visit], timeout=1)
+            else:
+                visit.result()
     assert tenant.output.endswith("wrong: 0\n")
 
 

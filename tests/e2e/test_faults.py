@@ -9,12 +9,9 @@ import pytest
 from harness import alive, wait_until
 from opencl import Puppet
 from tenant import job, small_card
-from test_priority import bulk_job, urgent_job
+from test_priority import BEFORE_ANY_TURN, bulk_job, urgent_job
 
 WORK = "kernels 300 1"
-
-# Less than the 30 s after which a held job gets a turn anyway.
-BEFORE_ANY_TURN = 20
 
 
 @pytest.fixture
@@ -84,6 +81,7 @@ def test_a_killed_daemon_is_replaced_and_jobs_keep_their_standing(gputurn, expec
     urgent("rest")
     assert bulk("checksum") == expected
     gputurn("run", "--name", "next", "true")
+    wait_until(lambda: not gputurn.job("next"), "the job to end")
     assert gputurn.json("history", "next")["jobs"][0]["id"] == 3
 
 

@@ -35,6 +35,7 @@ def test_a_file_of_version_1_is_read_as_it_is_and_migrated_whole(gputurn):
     jobs, events = gputurn.json("history")["jobs"], gputurn.json("log")["events"]
     assert [job["name"] for job in jobs] == ["bulk", "block"] and len(events) > 5
     gputurn("run", "--name", "new", "true")
+    wait_until(lambda: not gputurn.job("new"), "the job to end")
     for before, after in [
         (jobs, gputurn.json("history")["jobs"]),
         (events, gputurn.json("log")["events"]),
@@ -81,6 +82,7 @@ def test_damage_that_shows_only_in_use_sets_the_file_aside(gputurn, damage):
             file.write(b"\xa5" * 100 * 1024)
     damaged = path.read_bytes()
     gputurn("run", "--name", "after", "true")
+    wait_until(lambda: not gputurn.job("after"), "the job to end")
     assert gputurn.json("history")["jobs"][-1]["name"] == "after"
     assert damaged in [aside.read_bytes() for aside in gputurn.dir.glob("history.db.damaged-*")]
 

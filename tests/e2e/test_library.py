@@ -205,5 +205,6 @@ def test_a_task_goes_ahead_of_a_stopped_daemon_and_is_counted_later(gputurn):
     os.kill(daemon, signal.SIGSTOP)
     assert first.gets("went-ahead", timeout="-")
     os.kill(daemon, signal.SIGCONT)
+    gputurn("status")  # The first answer may still list the request that the task abandoned.
     wait_until(lambda: "went-ahead" in gputurn("status").stdout, "the task to be counted")
     assert not second.gets("two")

@@ -10,6 +10,8 @@ from opencl import POCL_VENDOR, PUPPET, SANITIZED, Puppet, late_callbacks, null_
 
 # What a held job may still complete: a window of 1 ms kernels, with room for a slow machine.
 FEW = 40
+# Less than the 30 s after which a held job gets a turn anyway.
+BEFORE_ANY_TURN = 20
 
 
 def bulk_job(gputurn, *options, env=None):
@@ -35,12 +37,18 @@ def progress_during(urgent, count_done):
     return count_done() - before
 
 
+def assert_carries_on(bulk):
+    """Far beyond what a held job could do, so that no rate has to be measured."""
+    goal = bulk("laps") + 5 * FEW
+    wait_until(lambda: bulk("laps") >= goal, "the bulk job to carry on", BEFORE_ANY_TURN)
+
+
 def test_natively_a_bulk_job_carries_on_beside_urgent_work(gputurn):
     bulk, urgent = Puppet.native(gputurn), Puppet.native(gputurn)
     urgent("busy 5 200")
     bulk("busy 1 500")
     wait_until(lambda: bulk("laps") and urgent("laps"), "both to get going")
-    assert progress_during(urgent, lambda: bulk("laps")) > FEW
+    assert_carries_on(bulk)
 
 
 @pytest.mark.parametrize("driver", [dict, late_callbacks])
@@ -48,8 +56,8 @@ def test_work_that_is_already_queued_yields_and_then_uses_the_gap(gputurn, drive
     bulk = bulk_job(gputurn, env=driver())
     bulk("busy 1 5000")
     urgent = urgent_job(gputurn, env=driver())
-    held = gputurn.await_job("bulk", state="held")
-    assert "(urgent), which is urgent and runs block_proof" in held["waiting_for"]
+    reason = "(urgent), which is urgent and runs block_proof"
+    wait_until(lambda: reason in gputurn.await_job("bulk", state="held")["waiting_for"], reason)
     assert progress_during(urgent, lambda: bulk("laps")) <= FEW
     urgent("rest")
     goal = bulk("laps") + 100
@@ -98,7 +106,7 @@ def test_the_log_says_who_held_the_device_and_survives_a_kill(gputurn):
     assert (wait["holder_thread_name"], wait["holder_kernel"]) == ("prover", "block_proof")
     assert os.path.isdir(f"/proc/{wait['pid']}/task/{wait['thread']}")
     os.kill(gputurn.daemon_pid(), signal.SIGKILL)
-    assert longest("held") == wait
+    assert wait in gputurn.json("log", "bulk")["events"]
     assert "'prover', block_proof) held" in gputurn("log", "bulk").stdout
 
 
@@ -137,7 +145,8 @@ def test_set_changes_who_waits_and_equals_share(gputurn):
     gputurn.await_job("bulk", state="held")
     gputurn("set", "bulk", "--priority", "urgent")
     assert [job["state"] for job in gputurn.json("status")["jobs"]] == ["running"] * 2
-    assert progress_during(urgent, lambda: bulk("laps")) > FEW
+    assert_carries_on(bulk)
+    progress_during(urgent, lambda: 0)
     gputurn("set", "urgent", "--priority", "normal")
     gputurn.await_job("urgent", state="held")
 
@@ -187,15 +196,20 @@ def test_a_crowd_below_an_idle_urgent_job_takes_turns_and_all_finish(gputurn):
 
 @pytest.mark.skipif(SANITIZED, reason="sanitizers make system calls, and cannot be traced")
 def test_launches_in_a_job_that_is_alone_make_no_system_calls(gputurn):
-    def calls(shape, launches):
-        trace = gputurn.dir / "trace"
-        command = ("strace", "-o", trace, BUILD / "bench" / "stopwatch")
-        gputurn("run", *command, stdin_text=f"{shape} {launches} 0\n", env=null_driver())
-        return len(trace.read_text().splitlines())
-
+    trace = gputurn.dir / "trace"
+    command = ("strace", "-o", trace, BUILD / "bench" / "stopwatch")
+    stopwatch = Puppet(gputurn.start(*command, env=null_driver()))
+    # Until the daemon has opened the gate, the number of calls depends on how soon it does.
+    stopwatch("empty 1 0")
+    stopwatch("steps 1 0")
+    wait_until(lambda: gputurn.job("strace")["work"], "the daemon to know of the device")
+    stopwatch("empty 200000 0")
+    stopwatch("steps 200000 0")
+    stopwatch.end()
+    after_each_line = trace.read_text().split("\nread(0, ")
+    empty, steps = (calls.count("\n") for calls in after_each_line if " 200000 0" in calls)
     # What remains is the pacer's four looks a second, which may meet a launch at the lock.
-    for shape in ("empty", "steps"):
-        assert calls(shape, 200_000) - calls(shape, 1) < 100
+    assert empty < 100 and steps < 100
 
 
 def test_a_program_that_evades_the_shim_is_reported(gputurn):

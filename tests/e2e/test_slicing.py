@@ -48,6 +48,7 @@ def test_legal_programs_stay_legal(gputurn, case):
 def bulk_job(gputurn, launch, *options, env=None):
     job = launcher(gputurn, ("--name", "bulk", *options), env)
     job(f"build {write(gputurn, 'long.cl', LONG_KERNELS)}")
+    wait_until(lambda: gputurn.job("bulk")["work"], "the daemon to give it its class's settings")
     job(f"start {launch}")
     return job
 
@@ -62,7 +63,7 @@ def test_the_very_first_launch_stops_for_an_urgent_job_that_comes_later(gputurn,
     wait_until(lambda: slices(gputurn) > 3, "some slices")
     assert bulk("status") == RUNNING
     urgent = Puppet.managed(gputurn, "--priority", "urgent")
-    urgent("busy 1 8")
+    urgent("busy 1 500")
     gputurn.await_job("bulk", state="held")
     wait_until(lambda: gputurn.job("bulk")["work"][0]["state"] == "gated", "an empty device")
     assert gputurn.job("bulk")["work"][0]["kernel"] == kernel
@@ -93,8 +94,9 @@ def test_an_urgent_thread_gets_between_the_slices_of_another(gputurn):
 @pytest.mark.parametrize("order", ["", "unordered"])
 def test_slices_have_their_launchs_rank_and_borrow_a_higher_one(gputurn, order):
     crew = crew_with_an_urgent_thread(gputurn)
-    rival = Puppet.managed(gputurn, "--priority", "high")
-    rival("busy 1 8")
+    # Deep and unsliced, so that it leaves no gaps for the kernel to finish in.
+    rival = Puppet.managed(gputurn, "--priority", "high", env={"GPUTURN_SLICE": "off"})
+    rival("busy 1 2000")
     wait_until(lambda: rival("laps") > 20, "the rival to get going")
     crew(f"sealer queue bulk {order}")
     crew("sealer kernels bulk bulk_proof 1 100")

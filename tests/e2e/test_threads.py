@@ -51,7 +51,7 @@ def two_queues(crew, bulk="", fast=""):
 
 def outranks(crew):
     """Whether `bulk` stands still while the prover does 100 kernels."""
-    crew("prover busy fast block_proof 1 200")
+    crew("prover busy fast block_proof 1 500")  # Deep, so that a late prover leaves no gap.
     await_more(crew, "fast", 20)
     before = crew("main done bulk")
     await_more(crew, "fast", 100)
@@ -103,10 +103,10 @@ def test_a_hint_does_not_outrank_another_job(gputurn):
     crew("prover queue fast high")
     crew("prover kernels fast block_proof 1 1")
     crew("prover finish fast")
-    before = other("laps")
-    crew("prover kernels fast block_proof 100 5")
-    crew("prover finish fast")
-    assert other("laps") - before > FEW
+    crew("prover busy fast block_proof 5 200")
+    await_more(crew, "fast", 20)
+    goal = other("laps") + 5 * FEW
+    wait_until(lambda: other("laps") >= goal, "the other job to carry on", BEFORE_A_TURN)
 
 
 @pytest.mark.parametrize("library_first", [True, False])
@@ -143,6 +143,12 @@ def test_the_log_and_status_name_threads_kernels_and_labels(gputurn):
         events = [each for each in gputurn.json("log")["events"] if each["kind"] == kind]
         return max(events, key=lambda each: each["length"], default=None)
 
+    def cut_in():
+        """There is a drain only if a bulk kernel happens to be on the device at that moment."""
+        crew("prover steps fast block_proof 1 1")
+        return longest("drain")
+
+    wait_until(cut_in, "the drain's line")
     wait_until(lambda: longest("held") and longest("held")["length"] > 0.1, "the wait's line")
     low, high = ("sealer-2", "bulk_proof [sector-12]"), ("prover", "block_proof [block-7]")
     for kind, waiter, holder in ("held", low, high), ("drain", high, low):
@@ -192,6 +198,9 @@ def test_rules_follow_a_renamed_thread_and_a_reload(gputurn):
     configure(gputurn, "")
     os.kill(gputurn.daemon_pid(), signal.SIGHUP)
     wait_until(lambda: "reloaded" in gputurn("log").stdout, "the reload")
+    # A queue with a buffer this large must ask the daemon, whose answer follows the new rules.
+    crew("main groups 4000000")
+    crew("main queue large")
     assert not outranks(crew)
 
 
@@ -218,22 +227,26 @@ def test_ranks_hold_without_a_daemon(gputurn):
 
 def test_an_urgent_thread_of_a_low_job_outranks_other_jobs_from_its_first_launch(gputurn):
     configure(gputurn, "[rule r]\nthread = prover\npriority = urgent\n")
-    other = Puppet.managed(gputurn, "--priority", "high", "--name", "other")
+    other = Puppet.managed(gputurn, "--priority", "high", "--name", "other", env=WHOLE)
     other("busy 1 5000")
     wait_until(lambda: other("laps") > 0, "the other job to get going")
     crew = crew_in(gputurn, "--priority", "low")
     crew("prover queue fast")
-    crew("prover busy fast block_proof 1 200")
+    crew("prover busy fast block_proof 1 500")
     await_more(crew, "fast", 20)
+    gputurn.await_job("other", state="held")
     crew("sealer queue bulk")
     crew("sealer kernels bulk bulk_proof 600 1")
     before = other("laps")
     await_more(crew, "fast", 100)
     assert other("laps") - before <= FEW
-    crew("main rest fast")
-    gputurn.await_job("crew", state="held")
-    wait_until(lambda: other("laps") > before + 300, "the other job to go on")
     assert crew("sealer done bulk") <= FEW
+    crew("main rest fast")
+    # Low work runs for as long as the daemon takes to hear that the urgent work is over.
+    gputurn.await_job("crew", state="held")
+    done, goal = crew("sealer done bulk"), other("laps") + 300
+    wait_until(lambda: other("laps") >= goal, "the other job to go on")
+    assert crew("sealer done bulk") - done <= FEW
 
 
 def starved(gputurn, *bulk_options, env=None, options=()):
