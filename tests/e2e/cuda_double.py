@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import BUILD, GPUTURN, PATIENCE
+from harness import BUILD, GPUTURN, PATIENCE, wait_until
 from opencl import DOUBLES, MIB, FiniteDriver, Puppet, Usage
 from rival import Rival
 
@@ -78,6 +78,17 @@ class Cards:
         ending, routing = ROUTES[route]
         command = (GPUTURN, "run", *options, "--", f"{PUPPET}{ending}", len(self._instance.started))
         return Puppet(self._instance.spawn(*command, env={**routing, **(env or {})}))
+
+    def urgent(self, route="linked"):
+        """The job "urgent". It may queue enough to stay busy while its thread is descheduled."""
+        options = ("--priority", "urgent", "--name", "urgent")
+        return self.managed(*options, route=route, env={"GPUTURN_CUDA_AHEAD": "1000000"})
+
+    def await_claim(self):
+        """Until the daemon has heard that the job "urgent" is busy, and has closed the gates."""
+        wait_until(lambda: self._instance.job("urgent")["work"][0]["state"] == "running", "work")
+        # That came from the job's page, which can be ahead of its frames.
+        self._instance("status")
 
     def usage(self, card=0):
         """The memory that the driver itself has counted."""

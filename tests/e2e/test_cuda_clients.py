@@ -45,7 +45,7 @@ def client(gputurn, script, *options):
 def test_a_python_client_waits_for_memory_yields_and_is_evicted(gputurn, script):
     cards = Cards(gputurn)
     cards.allow_eviction()
-    urgent = cards.managed("--priority", "urgent")
+    urgent = cards.urgent()
     urgent("alloc a 40")
     native = client(gputurn, script)
     with pytest.raises(Refused, match=f"error {OUT_OF_MEMORY}"):
@@ -59,8 +59,9 @@ def test_a_python_client_waits_for_memory_yields_and_is_evicted(gputurn, script)
     urgent("free a")
     job.receive()
 
-    urgent("busy 5 200")
+    urgent("busy 5 100")
     wait_until(lambda: urgent("laps") > 0, "the urgent job to get going")
+    cards.await_claim()
     job.send("touch a")
     gputurn.await_job("python", state="held")
     urgent("rest")

@@ -30,7 +30,7 @@ def bulk_job(cards, **how):
     return puppet
 
 
-def keep_busy(puppet, shape="5 200"):
+def keep_busy(puppet, shape="5 100"):
     goal = puppet("laps") + 5
     puppet(f"busy {shape}")
     wait_until(lambda: puppet("laps") >= goal, "the job to get going")
@@ -38,10 +38,12 @@ def keep_busy(puppet, shape="5 200"):
 
 
 def urgent_job(cards, **how):
-    puppet = cards.managed("--priority", "urgent", "--name", "urgent", **how)
+    puppet = cards.urgent(**how)
     puppet("thread prover")
     puppet("kernel block_proof")
-    return keep_busy(puppet)
+    keep_busy(puppet)
+    cards.await_claim()
+    return puppet
 
 
 def progress_during(urgent, count_done):
@@ -60,7 +62,8 @@ def native_checksum(cards, *work):
 
 def test_natively_a_bulk_job_carries_on_beside_urgent_work(cards):
     bulk, urgent = keep_busy(cards.native(), "1 500"), keep_busy(cards.native())
-    assert progress_during(urgent, lambda: bulk("laps")) > FEW
+    goals = [(bulk, bulk("laps") + 5 * FEW), (urgent, urgent("laps") + 60)]
+    wait_until(lambda: all(job("laps") > goal for job, goal in goals), "both", BEFORE_ANY_TURN)
 
 
 @pytest.mark.parametrize("route", ["linked", "dlsym", "proc-ptsz"])
@@ -81,6 +84,7 @@ def test_below_an_idle_urgent_job_little_is_queued(gputurn, cards):
     urgent("rest")
     bulk = keep_busy(bulk_job(cards), "1 500")
     keep_busy(urgent)
+    gputurn.await_job("bulk", state="held")
     assert progress_during(urgent, lambda: bulk("laps")) <= FEW
 
 
@@ -110,13 +114,13 @@ def test_stream_priorities_count_inside_a_process_even_if_the_driver_ignores_the
     def low_work_beside_high(puppet):
         keep_busy(puppet, "1 8")
         puppet("stream high")
-        before = puppet("laps")
-        puppet("batch 300 1")
-        done = puppet("laps") - before
+        # All at once, or the low stream's work between the commands would count too.
+        puppet.send("laps\nbatch 300 1\nlaps")
+        before, _, after = (puppet.receive() for _ in range(3))
         goal = puppet("laps") + 20
         wait_until(lambda: puppet("laps") >= goal, "the low stream to go on")
         puppet.end()
-        return done
+        return after - before
 
     assert low_work_beside_high(cards.native()) > 2 * FEW
     assert low_work_beside_high(cards.managed()) <= FEW
@@ -130,12 +134,10 @@ def test_the_log_says_who_held_the_device(gputurn, cards):
     gputurn.await_job("bulk", state="held")
     progress_during(urgent, lambda: 0)
     urgent("rest")
-
-    def long_waits():
-        events = gputurn.json("log", "bulk")["events"]
-        return [each for each in events if each["kind"] == "held" and each["length"] > 0.02]
-
-    wait = wait_until(long_waits, "a wait")[-1]
+    # A wait is logged when it ends, and the urgent job's first transfers may have caused one too.
+    gputurn.await_job("bulk", state="running")
+    events = gputurn.json("log", "bulk")["events"]
+    wait = [each for each in events if each["kind"] == "held" and each["length"] > 0.02][-1]
     assert (wait["thread_name"], wait["kernel"], wait["device"]) == (
         "sealer",
         "bulk_proof",

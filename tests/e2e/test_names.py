@@ -48,7 +48,7 @@ def test_a_name_stays_text(gputurn, case):
     named.process.stdin.buffer.write(b'thread "\x1b[1m\xff\n')
     named.process.stdin.flush()
     named.receive()
-    named("busy 1")
+    named("busy 1 500")  # a short queue can run dry, and then nothing is held
     other = Puppet.managed(gputurn, "--name", "other")
     other("busy 1")
     gputurn.await_job("other", state="held")

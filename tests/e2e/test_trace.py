@@ -57,8 +57,9 @@ def share_a_card(gputurn):
     bulk("busy 1")
     proof = job(gputurn, card, "proof", "--priority", "urgent")
     proof("kernel block_proof")
-    proof("busy 1")
+    proof("busy 1 500")  # a short queue can run dry, which would cut the hold into pieces
     gputurn.await_job("bulk", state="held")
+    wait_until(lambda: gputurn.job("bulk")["work"][0]["state"] == "gated", "its work to drain")
     laps = proof("laps")
     wait_until(lambda: proof("laps") > laps + 50, "the proof to run by itself")
     proof("rest")
