@@ -3,7 +3,7 @@
 import json
 import re
 
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, wait_until
 from opencl import MIB, FiniteDriver
 
 PROGRAMS = BUILD / "tests" / "programs" / "leaky"
@@ -34,6 +34,20 @@ def check(instance, *command, options=(), status=LEAKED, **others):
     flags = ("--leaks=fail", "--leaks-json", file, *options)
     errors = instance("run", *flags, "--", *command, status=status, **others).stderr
     return json.loads(file.read_text()), errors
+
+
+def report_once(instance, job, condition=lambda report: True):
+    """Waits for a report on the running job that has sites, and meets the condition."""
+
+    def met():
+        # It is an error until the supervisor has taken the records of a job that holds memory.
+        text = instance("leaks", job, "--json", status=None).stdout
+        report = json.loads(text) if text else None
+        return report and report["sites"] and condition(report) and report
+
+    report = wait_until(met, f"the report on {job}")
+    assert report["schema"] == 1
+    return report
 
 
 def functions(entry):

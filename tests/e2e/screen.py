@@ -1,18 +1,21 @@
 """A real terminal: a tmux server with a socket of its own, and a shell in its one pane."""
 
+import itertools
 import shlex
 
 from harness import GPUTURN, wait_until
 
 
 class Terminal:
+    _numbers = itertools.count()
+
     def __init__(self, instance, script, columns=80, rows=24):
         self.instance = instance
+        self._socket = instance.dir / f"tmux-{next(self._numbers)}"
         self.tmux("new-session", "-d", "-x", columns, "-y", rows, "sh", "-c", script)
 
     def tmux(self, *arguments):
-        socket = self.instance.dir / f"tmux-{id(self)}"
-        command = ("tmux", "-u", "-f", "/dev/null", "-S", socket, *arguments)
+        command = ("tmux", "-u", "-f", "/dev/null", "-S", self._socket, *arguments)
         return self.instance.native(*command, env={"LC_ALL": "C.UTF-8"}, encoding="utf-8").stdout
 
     def text(self, styles=False):

@@ -74,7 +74,8 @@ def test_alone(gputurn, case, route):
     ending, env = ROUTES[route]
     result = gputurn("run", "--", f"{LEGAL}{ending}", case, env=env, status=None)
     check(gputurn, cards, case, route, result)
-    (job,) = wait_until(lambda: gputurn.json("history")["jobs"], "its record")
+    wait_until(lambda: not gputurn.json("status")["jobs"], "the daemon to see it end")
+    (job,) = gputurn.json("history")["jobs"]
     assert job["peak_gpu_memory"] > 0 and not job["flags"]
 
 

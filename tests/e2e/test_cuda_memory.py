@@ -37,6 +37,11 @@ def await_memory(gputurn, name, mebibytes):
     wait_until(lambda: gputurn.job(name)["gpu_memory"] // MIB == mebibytes, f"{mebibytes} MiB")
 
 
+def await_message(puppet, text):
+    """For what another thread or the supervisor prints, which the job's end could cut off."""
+    assert any(text in line for line in puppet.process.stderr)
+
+
 def kinds_in_log(gputurn):
     return {event["kind"] for event in gputurn.json("log")["events"]}
 
@@ -51,11 +56,12 @@ def test_an_allocation_that_natively_fails_waits_for_room(gputurn, cards, way):
     await_memory(gputurn, "holder", 42)
     waiter.send("alloc a 40")
     assert "behind job" in gputurn.await_job("waiter", state="waiting-memory")["waiting_for"]
+    await_message(waiter, "waits for")
     holder("free a")
     waiter.receive()
     await_memory(gputurn, "holder", 2)
     assert cards.usage().refusals == 0
-    assert "waits for" in waiter.end()
+    waiter.end()
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -360,5 +366,6 @@ def test_a_ruined_job_is_told_and_gets_errors_rather_than_a_hang(gputurn, cards)
     wait_until(lambda: "cuCheckpointProcessCheckpoint" in trace.read_text(), "a checkpoint")
     with pytest.raises(Refused):
         low("verify plain")
-    assert "gputurn: " in low.end()
+    await_message(low, "can no longer use its devices")
+    low.end()
     assert urgent.process.wait(PATIENCE) == 0

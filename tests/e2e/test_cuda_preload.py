@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from cuda_double import DRIVER, PUPPET, Cards
-from harness import BUILD, GPUTURN, ROOT
+from harness import BUILD, GPUTURN, ROOT, wait_until
 from opencl import MIB, SANITIZED
 
 PRELOAD = BUILD / "src" / "shim" / "cuda" / "libgputurn-preload.so"
@@ -210,4 +210,5 @@ def test_a_job_is_managed_on_glibc_2_28(gputurn):
     commands = "alloc a 8\nalloc b 8\nkernels 3 1\nfinish\n"
     result = gputurn("run", "--gpu-mem", "12M", *loader, puppet, stdin_text=commands)
     assert result.stdout == "ok\nerror 2\nok\nok 3\n", result.stderr
+    wait_until(lambda: not gputurn.json("status")["jobs"], "the daemon to see it end")
     assert gputurn.json("history")["jobs"][0]["device_time"] > 0

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import GPUTURN, Instance, wait_until
-from leaky import LEAKY, allow_losses, card, functions, logged, only
+from leaky import LEAKY, allow_losses, card, functions, logged, only, report_once
 from opencl import MIB, null_driver
 from users import ALICE, BOB, SharedMachine
 
@@ -18,16 +18,6 @@ DRIP = 50 * 65536  # bytes a second
 @pytest.fixture(autouse=True)
 def losing_on_purpose(gputurn):
     allow_losses(gputurn)
-
-
-def report_once(gputurn, job, condition):
-    gputurn.await_job(job)
-
-    def met():
-        report = gputurn.json("leaks", job)
-        return report["processes"] and condition(report) and report
-
-    return wait_until(met, f"the report on {job}")
 
 
 def test_a_drip_grows_and_a_pool_and_a_cache_do_not(gputurn):
@@ -41,7 +31,10 @@ def test_a_drip_grows_and_a_pool_and_a_cache_do_not(gputurn):
     assert only(report["sites"], "make_pool")["bytes"] == 16 * MIB
     left = device["memory_free"] / device["bytes_per_second"]
     assert drip["time_until_full"] == device["time_until_full"] == pytest.approx(left, rel=0.01)
-    assert device["memory_free"] < 400 * MIB - device["held"] - 16 * MIB
+    # From a later report, since in one report what is free is read before what is held.
+    wait_until(lambda: gputurn.await_job("steady")["gpu_memory"] > 16 * MIB, "the other's pool")
+    (later,) = gputurn.json("leaks", "drips")["devices"]
+    assert later["memory_free"] < 400 * MIB - device["held"] - 16 * MIB
 
     text = gputurn("leaks", "drips", "--limit", "2").stdout
     assert "And 2 more sites" in text and "by drip (leaky_growth.c:" in text
@@ -90,7 +83,7 @@ def test_a_job_sees_only_its_own_sites(gputurn):
         gputurn.start("--name", "idle", "cat")
         assert gputurn.await_job("idle")["id"] == other.job("waits")["id"]
         assert "none of its running processes has used a GPU" in gputurn("leaks", "idle").stdout
-        sites = report_once(other, "waits", lambda report: True)["sites"]
+        sites = report_once(other, "waits")["sites"]
         assert sorted(site["kind"] for site in sites) == ["buffer", "context", "queue"]
 
 
@@ -101,7 +94,7 @@ def test_a_job_in_other_namespaces_is_seen_from_outside(gputurn):
     card(gputurn)
     gputurn("status")
     job = waiting(gputurn, *container)
-    report = report_once(gputurn, "waits", lambda report: True)
+    report = report_once(gputurn, "waits")
     assert functions(report["sites"][0])[0] == "lose_buffer"
     assert "at lose_buffer" in job.communicate()[1]
 

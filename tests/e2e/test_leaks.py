@@ -45,6 +45,7 @@ def test_a_leak_is_named_by_function_file_and_line(gputurn):
     assert (report["clean"], report["leaked_bytes"], leak["bytes"]) == (False, MIB, MIB)
     assert functions(leak) == ["lose_buffer", "main"]
     assert f"at lose_buffer (leaky.c:{line_with('/* LOST */')})" in errors
+    wait_until(lambda: not gputurn.json("status")["jobs"], "the daemon to see it end")
     (event,) = logged(gputurn, "leak")
     assert "1 MiB in 1 object" in event["detail"] and "lose_buffer" not in json.dumps(event)
     assert gputurn.json("history")["jobs"][0]["exit_status"] == LEAKED
@@ -231,7 +232,7 @@ def test_what_gputurn_makes_and_moves_for_itself_is_not_reported(gputurn):
     low("alloc kept 40")
     urgent("alloc all 60")
     urgent("busy 1")
-    assert logged(gputurn, "evicted")
+    wait_until(lambda: logged(gputurn, "evicted"), "the eviction to be logged")
     urgent("rest")
     urgent.end()
     assert low("verify kept") == 0

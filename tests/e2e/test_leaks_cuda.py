@@ -3,7 +3,7 @@
 import pytest
 
 from cuda_double import Cards
-from leaky import PROGRAMS, allow_losses, check, functions, holders
+from leaky import PROGRAMS, allow_losses, check, functions, holders, report_once
 from opencl import MIB, Refused
 
 LEAKY_CUDA = PROGRAMS / "leaky-cuda"
@@ -61,7 +61,7 @@ def test_a_running_job_shows_its_sites_and_its_neighbour_is_named(gputurn):
     holder, asker = cards.managed("--name", "holder"), cards.managed("--on-full", "fail")
     holder("way virtual")
     holder("alloc a 40")
-    site = gputurn.json("leaks", "holder")["sites"][0]
+    site = report_once(gputurn, "holder")["sites"][0]
     assert (site["call"], site["bytes"], functions(site)[0]) == (
         "cuMemCreate",
         40 * MIB,

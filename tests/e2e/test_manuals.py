@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import GPUTURN, ROOT
+from harness import GPUTURN, ROOT, wait_until
 from opencl import pocl
 from screen import Terminal
 
@@ -95,6 +95,7 @@ def test_the_example_configuration_is_valid_with_its_comments_taken_off(gputurn)
     text = re.sub(r"= (users|provers|sudo)", "= root", "\n".join(lines))
     (gputurn.dir / "gputurn.conf").write_text(re.sub("metrics = .*", "", text))
     gputurn("run", "true", "train.py", env=pocl())
+    wait_until(lambda: not gputurn.json("status")["jobs"], "the daemon to see it end")
     assert gputurn.json("history")["jobs"][0]["priority"] == "low"
 
 
@@ -166,6 +167,7 @@ def test_the_recipes_use_real_settings_and_flags(gputurn):
     (gputurn.dir / "gputurn.conf").write_text(settings + "[device *]\nmemory = 24G\n")
     for line, _, program in (each for each in lines if each[1] == "run"):
         gputurn(*line.split()[1:], "--", "true", program, cwd=work, env=pocl())
+    wait_until(lambda: not gputurn.json("status")["jobs"], "the daemon to see them end")
     assert [(job["class"], job["priority"]) for job in gputurn.json("history")["jobs"]] == [
         ("winning", "urgent"),
         ("sealing", "low"),

@@ -101,6 +101,7 @@ def test_the_figures_follow_what_happens_and_promtool_accepts_them(gputurn):
     proof("alloc b 48")
     on_card = '{device="%s"}' % gputurn.json("devices")["devices"][0]["id"]
     wait_until(lambda: metrics(gputurn)["gputurn_device_work_seconds_total" + on_card], "work")
+    wait_until(lambda: metrics(gputurn)["gputurn_evicted_bytes_total"], "the eviction's report")
     text = gputurn("metrics").stdout
     expected = {
         "gputurn_device_memory_size_bytes" + on_card: TOTAL,

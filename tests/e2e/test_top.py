@@ -193,7 +193,7 @@ def test_another_users_job_is_seen_without_its_arguments_and_cannot_be_steered(g
     machine = SharedMachine(gputurn)
     machine.start_daemon()
     machine.start(ALICE, "hers", "env", "PASSWORD=secret", "cat")
-    machine.await_job("hers", state="running")
+    machine.await_command("hers")
     as_bob = f"setpriv --reuid {BOB} --regid {BOB} --clear-groups"
     screen = Terminal(gputurn, f"TERM=tmux-256color {as_bob} {machine.program} top")
     assert f"hers     {ALICE}" in row_of(screen.shows("USER", "(not shown)"), "hers")

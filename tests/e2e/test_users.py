@@ -167,6 +167,7 @@ def test_identity_in_a_message_is_ignored(machine):
     machine.start_daemon(ACCESS)
     victim = machine.start(ALICE, "victim", "cat", "-", "/dev/null")
     pid = machine.await_job("victim", state="running")["supervisor_pid"]
+    machine.await_command("victim")
     with machine.connect_as(BOB) as client:
         client.sendall(hello() + request(op="past", table="jobs", viewer=None, user=ALICE))
         assert [row["command"] for row in reply(client)["rows"]] == [None]
@@ -288,7 +289,8 @@ def test_a_job_that_lost_its_supervisor_can_still_be_cancelled(machine):
     machine.start_daemon(ACCESS)
     run = machine.start(BOB, "orphan", "sh", "-c", "echo $$; exec sleep 1000")
     command = int(run.stdout.readline())
-    job = wait_until(lambda: (job := machine.job("orphan")) and job["pids"] and job, "its pid")
+    machine.await_command("orphan")
+    job = machine.job("orphan")
     machine(BOB, "pause", "orphan")
     os.kill(job["supervisor_pid"], signal.SIGKILL)
     machine.await_job("orphan", supervisor_pid=None)

@@ -78,6 +78,15 @@ class SharedMachine:
 
         return wait_until(matching, f"job {name} with {expected}")
 
+    def await_command(self, name):
+        """A job is "running" once admitted, but is stored only once its command is reported."""
+
+        def is_stored():
+            jobs = self.json(0, "history")["jobs"]
+            return any(job["name"] == name and job["started"] for job in jobs)
+
+        wait_until(is_stored, f"the command of {name} to be known")
+
     def connect_as(self, user):
         """The kernel notes who connects; who writes afterwards does not matter."""
         client = socket.socket(socket.AF_UNIX)
