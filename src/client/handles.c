@@ -42,16 +42,21 @@ bool gt_handles_add(struct gt_handles *table, struct gt_entry *entry, uint64_t k
     return true;
 }
 
+void gt_handles_remove(struct gt_handles *table, const struct gt_entry *entry)
+{
+    struct gt_entry **link = gt_handles_bucket(table, entry->key);
+    while (*link != entry) {
+        link = &(*link)->next;
+    }
+    *link = entry->next;
+    table->count--;
+}
+
 struct gt_entry *gt_handles_take(struct gt_handles *table, uint64_t key)
 {
     struct gt_entry *entry = gt_handles_find(table, key);
     if (entry) {
-        struct gt_entry **link = gt_handles_bucket(table, key);
-        while (*link != entry) {
-            link = &(*link)->next;
-        }
-        *link = entry->next;
-        table->count--;
+        gt_handles_remove(table, entry);
     }
     return entry;
 }

@@ -23,6 +23,9 @@ struct gt_handles {
 /* False if there is no memory. */
 bool gt_handles_add(struct gt_handles *table, struct gt_entry *entry, uint64_t key);
 
+/* It must be in the table. */
+void gt_handles_remove(struct gt_handles *table, const struct gt_entry *entry);
+
 /* Returns what it took out, or NULL. */
 struct gt_entry *gt_handles_take(struct gt_handles *table, uint64_t key);
 

@@ -13,6 +13,7 @@ client = declare_dependency(
       'client.c',
       'cost.c',
       'evictions.c',
+      'handles.c',
       'host_memory.c',
       'ledger.c',
       'link.c',

@@ -54,7 +54,6 @@ cuda_preload = shared_library(
 cuda_shim = shared_library(
   'gputurn-cuda',
   files(
-    '../../client/handles.c',
     '../../client/turnstile/credit.c',
     '../../client/turnstile/leeway.c',
     '../../client/turnstile/turnstile.c',

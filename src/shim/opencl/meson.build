@@ -19,7 +19,6 @@ opencl_shim = shared_library(
     'driver.c',
     'event.c',
     'extension.c',
-    'handles.c',
     'hints.c',
     'kernel.c',
     'launch.c',

@@ -24,7 +24,7 @@ static cl_event event_of(const struct gt_cl_outcome *outcome)
 
 void gt_cl_outcome_open(struct gt_cl_outcome *outcome, cl_event event)
 {
-    *outcome = (struct gt_cl_outcome){.entry = {.handle = event, .references = 1}};
+    *outcome = (struct gt_cl_outcome){0};
     gt_client_lock();
     gt_cl_handles_add(&outcomes, &outcome->entry, event);
     atomic_fetch_add(&outcome_count, 1);
