@@ -5,5 +5,17 @@
 #include <event2/buffer.h>
 #include <jansson.h>
 
-/* Compact, and in ASCII. `value` must have no cycle. */
-void gt_document_write(struct evbuffer *out, json_t *value);
+/* An object whose last member is a list, written an item at a time. Compact, and in ASCII. */
+struct gt_document {
+    struct evbuffer *out;
+    size_t items;
+    size_t used;
+    char pending[16384];
+};
+
+/* No value may have a cycle. */
+void gt_document_begin(struct gt_document *document, json_t *members, const char *list_key);
+void gt_document_add(struct gt_document *document, json_t *item);
+
+/* Returns the text, which the caller frees. */
+struct evbuffer *gt_document_end(struct gt_document *document);

@@ -49,7 +49,7 @@ static struct share share_of(const struct gt_job *job, gt_device_index device)
     return share;
 }
 
-static json_t *describe_device(const struct daemon *daemon, gt_device_index index)
+static json_t *describe_device(const struct daemon *daemon, gt_device_index index, bool for_table)
 {
     const struct device *device = &daemon->devices[index];
     const struct gt_device *core = &daemon->policy.devices[index];
@@ -57,7 +57,8 @@ static json_t *describe_device(const struct daemon *daemon, gt_device_index inde
     struct share total = {0};
     GT_LIST_EACH (struct gt_job, job, &daemon->policy.jobs, link) {
         const struct share share = share_of(job, index);
-        if (share.present) {
+        const bool is_in_a_bar = share.used > 0 || share.reserved > 0 || share.busy > 0;
+        if (for_table ? is_in_a_bar : share.present) {
             total.used += share.used;
             total.reserved += share.reserved;
             total.busy += share.busy;
@@ -244,28 +245,25 @@ static json_t *summarise_job(struct job *job, const struct peer *viewer)
                      *why.text ? gt_json_text(why.text) : NULL, "user", (json_int_t)job->user->id);
 }
 
-static json_t *describe_all(struct daemon *daemon, const struct peer *viewer, bool for_table)
+static json_t *describe_all_but_jobs(struct daemon *daemon, bool for_table)
 {
     const struct gt_policy *policy = &daemon->policy;
     json_t *devices = json_array();
-    json_t *jobs = json_array();
     json_t *inner_pids = json_array();
     json_int_t cpus_reserved = 0;
     gt_bytes ram_reserved = 0;
     for (gt_device_index i = 0; i < policy->device_count; i++) {
-        json_array_append_new(devices, describe_device(daemon, i));
+        json_array_append_new(devices, describe_device(daemon, i, for_table));
     }
     GT_LIST_EACH (struct gt_job, job, &policy->jobs, link) {
         cpus_reserved += job->charged.cpus;
         ram_reserved += job->charged.ram;
-        json_array_append_new(jobs, for_table ? summarise_job(job_of(job), viewer)
-                                              : describe_job(job_of(job), viewer));
         add_inner_pids(inner_pids, job_of(job));
     }
     const struct gt_error warning = gt_settings_warning(daemon);
     const struct gt_error trouble = gt_writer_trouble(daemon->history);
     const char *config_error = daemon->config_error.text;
-    return json_pack("{s{si ss so so so so so so sb} s{si sI so so} so so so}", "daemon", "pid",
+    return json_pack("{s{si ss so so so so so so sb} s{si sI so so} so so}", "daemon", "pid",
                      getpid(), "version", GT_VERSION, "folder",
                      gt_json_text(daemon->instance->folder.text), "config",
                      gt_json_text(daemon->instance->config.text), "config_error",
@@ -275,30 +273,52 @@ static json_t *describe_all(struct daemon *daemon, const struct peer *viewer, bo
                      gt_json_text(*trouble.text ? trouble.text : NULL), "system",
                      gt_serves_everyone(daemon), "machine", "cpus", policy->cpus, "cpus_reserved",
                      cpus_reserved, "ram_reserved", bytes(ram_reserved), "ram", bytes(policy->ram),
-                     "devices", devices, "jobs", jobs, "inner_pids", inner_pids);
+                     "devices", devices, "inner_pids", inner_pids);
+}
+
+static void send_as_one(struct peer *peer)
+{
+    json_t *jobs = json_array();
+    GT_LIST_EACH (struct gt_job, job, &peer->daemon->policy.jobs, link) {
+        json_array_append_new(jobs, describe_job(job_of(job), peer));
+    }
+    json_t *status = describe_all_but_jobs(peer->daemon, false);
+    json_object_set_new(status, "jobs", jobs);
+    gt_peer_send_json(peer, status);
+}
+
+/* Each description is freed before the next is made: a thousand at once outgrow the caches. */
+static void send_job_by_job(struct peer *peer, const char *use)
+{
+    const bool for_table = strcmp(use, "table") == 0;
+    const bool to_print = strcmp(use, "print") == 0;
+    json_auto_t *rest = describe_all_but_jobs(peer->daemon, for_table);
+    if (to_print) {
+        json_object_del(rest, "inner_pids");
+    }
+    struct gt_document document;
+    gt_document_begin(&document, rest, "jobs");
+    GT_LIST_EACH (struct gt_job, job, &peer->daemon->policy.jobs, link) {
+        json_auto_t *description =
+            for_table ? summarise_job(job_of(job), peer) : describe_job(job_of(job), peer);
+        gt_document_add(&document, description);
+    }
+    struct evbuffer *text = gt_document_end(&document);
+    gt_peer_send(peer, to_print ? GT_FRAME_DOCUMENT : GT_FRAME_JSON, evbuffer_pullup(text, -1),
+                 evbuffer_get_length(text));
+    evbuffer_free(text);
 }
 
 void gt_status_send(struct peer *peer, const json_t *request)
 {
-    struct daemon *daemon = peer->daemon;
     unsigned jobs = 0;
-    GT_LIST_EACH (struct user, user, &daemon->users, link) {
+    GT_LIST_EACH (struct user, user, &peer->daemon->users, link) {
         jobs += user->jobs;
     }
-    const char *use = jobs > GT_MANY_JOBS ? gt_json_string(request, "use", "") : "";
-    json_t *status = describe_all(daemon, peer, strcmp(use, "table") == 0);
-    if (!*use) {
-        gt_peer_send_json(peer, status);
-        return;
+    const char *use = gt_json_string(request, "use", "");
+    if (jobs > GT_MANY_JOBS && *use) {
+        send_job_by_job(peer, use);
+    } else {
+        send_as_one(peer);
     }
-    const bool to_print = strcmp(use, "print") == 0;
-    if (to_print) {
-        json_object_del(status, "inner_pids");
-    }
-    struct evbuffer *text = gt_must(evbuffer_new());
-    gt_document_write(text, status);
-    gt_peer_send(peer, to_print ? GT_FRAME_DOCUMENT : GT_FRAME_JSON, evbuffer_pullup(text, -1),
-                 evbuffer_get_length(text));
-    evbuffer_free(text);
-    json_decref(status);
 }
