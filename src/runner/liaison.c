@@ -78,7 +78,7 @@ void gt_liaison_report_sightings(struct supervisor *supervisor, bool at_end)
         gt_format(
             text, sizeof text,
             "process %d (%s) is unmanaged: it %s, and not through gputurn, so it neither yields "
-            "nor is counted. CUDA, a cleared environment and a driver linked directly do that",
+            "nor is counted. HIP, a cleared environment and a driver linked directly do that",
             seen->process.pid, seen->process.name, seen->evidence);
         TELL(supervisor, "%s", text);
         gt_session_send(&supervisor->session,

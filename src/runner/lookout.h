@@ -1,5 +1,5 @@
 /*
- * Looks for processes of the job that have reached a GPU with no shim in them: a CUDA program, a
+ * Looks for processes of the job that have reached a GPU with no shim in them: a HIP program, a
  * cleared environment, a driver linked directly. It samples /proc, so it can miss a brief one.
  */
 #pragma once

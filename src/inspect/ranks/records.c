@@ -56,8 +56,8 @@ void gt_record_print(FILE *out, const json_t *record)
 
 static bool insert(struct gt_record_part *part, size_t at, const char *piece, size_t length)
 {
-    if (at + length > part->length) {
-        char *text = at + length < LONGEST_RECORD ? realloc(part->text, at + length) : NULL;
+    if (!part->text || at + length > part->length) {
+        char *text = at + length < LONGEST_RECORD ? realloc(part->text, at + length + 1) : NULL;
         if (!text) {
             return false;
         }

@@ -39,6 +39,9 @@ void gt_cl_launch_end(struct gt_cl_launch *launch, cl_int status)
     if (launch->kernel) {
         cl->clReleaseKernel(launch->kernel);
     }
+    if (launch->plan.program) {
+        cl->clReleaseProgram(launch->plan.program);
+    }
     if (launch->arguments) {
         gt_cl_arguments_loosen(launch->arguments);
     }

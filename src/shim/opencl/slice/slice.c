@@ -119,7 +119,13 @@ static cl_int take_over(const struct gt_cl_request *request, const struct gt_que
     *launch = *draft;
     launch->driver = queue->driver;
     gt_cl_source_hold(launch->source);
-    const cl_int status = gt_cl_bracket(launch, request, queue, gt_cl_feeder_stream(feeder));
+    /* Some drivers refuse a program's handle after its last release, though its kernels live on. */
+    cl_int status = launch->driver->clRetainProgram(launch->plan.program);
+    if (status == CL_SUCCESS) {
+        status = gt_cl_bracket(launch, request, queue, gt_cl_feeder_stream(feeder));
+    } else {
+        launch->plan.program = NULL;
+    }
     if (status != CL_SUCCESS) {
         gt_cl_launch_abandon(launch);
         gt_cl_feeder_hand(feeder, NULL);
