@@ -1,6 +1,7 @@
 /* The daemon's start, signals and end. */
 #include "daemon/daemon.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -162,8 +163,9 @@ static void serve(struct daemon *daemon, int listening, int progress,
     gt_list_init(&daemon->processes);
     gt_decisions_start(daemon);
     struct gt_listener *listener = gt_listener_start(daemon, listening);
-    gt_close(&(int){options->ready_fd});
+    fcntl(options->ready_fd, F_SETFD, FD_CLOEXEC); /* or the probe would keep it open */
     take_over(daemon);
+    gt_close(&(int){options->ready_fd}); /* its starter's patience counts from here */
     event_base_dispatch(loop);
 
     /* If its folder was removed and made again, the socket there is another daemon's. */

@@ -21,6 +21,8 @@
 
 #define HELLO_PATIENCE (10 * GT_SECOND)
 #define TURN GT_MILLISECOND
+/* In one turn however long they take, or a question asked after a job's end could overtake it. */
+#define LAST_REPORTS 8
 /* A frame of any allowed size may be added to less than this. */
 #define MOST_UNSENT (256 * GT_KIB)
 
@@ -231,7 +233,8 @@ static bool handle_frames(struct peer *peer)
     const gt_nanos began = processor_time();
     const gt_nanos turn_ends = gt_now() + TURN;
     bool more = true;
-    while (more && gt_now() < turn_ends) {
+    const unsigned at_least = peer->supervised ? LAST_REPORTS : 1;
+    for (unsigned count = 0; more && (count < at_least || gt_now() < turn_ends); count++) {
         more = !peer->doomed && handle_frame(peer);
     }
     gt_allowance_charge(peer, processor_time() - began, gt_now());

@@ -30,10 +30,13 @@ static void on_daemon_message(struct supervisor *supervisor, const json_t *messa
     } else if (supervisor->phase != PHASE_QUEUED) {
         return;
     } else if (strcmp(event, "admitted") == 0) {
+        gt_session_set_paused(&supervisor->session, false); /* the two may have crossed */
         gt_life_start(supervisor, json_object_get(message, "devices"));
     } else if (strcmp(event, "ping") == 0) {
         supervisor->answer_due = GT_NEVER;
     } else if (strcmp(event, "queued") == 0) {
+        /* Ctrl-Z may have come before the job had an id. */
+        gt_session_set_paused(&supervisor->session, supervisor->front_is_stopped);
         note_wait(supervisor, gt_json_string(message, "text", "its turn"));
     } else if (strcmp(event, "stopping") == 0) {
         note_wait(supervisor, "a daemon, since the last was stopped; 'gputurn status' starts one");

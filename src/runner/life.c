@@ -58,6 +58,9 @@ void gt_life_end_unstarted(struct supervisor *supervisor, int status)
 
 void gt_life_end_command(struct supervisor *supervisor, int status, bool last)
 {
+    while (gt_liaison_hear(supervisor, 0) != GT_HEARD_NOTHING) {
+        /* Notices that came just before the end are still for the user. */
+    }
     if (last && !WIFSIGNALED(status)) {
         gt_liaison_settle_suspects(supervisor);
     }

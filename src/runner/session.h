@@ -11,6 +11,7 @@ struct gt_session {
     struct gt_instance instance;
     char token[GT_TOKEN_SIZE];
     uint64_t id; /* 0 until the daemon has said */
+    bool paused; /* at this side's request */
     struct gt_channel channel;
     json_t *submission;
     json_t *started; /* what a new daemon must be told again; NULL until it is so */

@@ -122,7 +122,10 @@ static gt_nanos keep_time(struct supervisor *supervisor)
     } else if (now >= supervisor->session.retry_at) {
         gt_liaison_reconnect(supervisor);
     } else if (now >= supervisor->answer_due) {
-        gt_liaison_on_silence(supervisor);
+        /* It may be this process that has not run for a while. */
+        if (gt_liaison_hear(supervisor, 0) == GT_HEARD_NOTHING) {
+            gt_liaison_on_silence(supervisor);
+        }
     } else if (now >= supervisor->kill_at) {
         gt_tree_signal(SIGKILL);
         supervisor->kill_at = now + KILL_REPEAT;
