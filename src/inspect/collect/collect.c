@@ -24,8 +24,7 @@ enum {
     MOST_TRACE_ROUNDS = 8,
 };
 
-static bool sample_tree(const struct gt_process_list *all, const struct gt_process *root,
-                        enum gt_depth depth, struct gt_facts *facts)
+static bool sample_tree(const struct gt_process *root, enum gt_depth depth, struct gt_facts *facts)
 {
     struct gt_process now;
     if (!gt_process_read(root->pid, &now) || now.start_ticks != root->start_ticks ||
@@ -33,8 +32,8 @@ static bool sample_tree(const struct gt_process_list *all, const struct gt_proce
         return true;
     }
     struct gt_process_list tree = {0};
-    bool ok = gt_process_descendants(all, root->pid, &tree) &&
-              gt_sample_process(&now, GT_ROLE_MEMBER, depth, facts);
+    bool ok =
+        gt_process_tree(root->pid, &tree) && gt_sample_process(&now, GT_ROLE_MEMBER, depth, facts);
     const bool may_overlap = facts->process_count > 1;
     for (size_t i = 0; ok && i < tree.count; i++) {
         ok = (may_overlap && gt_find_process(facts, tree.items[i].pid)) ||
@@ -47,13 +46,11 @@ static bool sample_tree(const struct gt_process_list *all, const struct gt_proce
 static bool sample_trees(const struct gt_process_list *roots, enum gt_depth depth,
                          struct gt_facts *facts)
 {
-    struct gt_process_list all = {0};
     *facts = (struct gt_facts){.root = roots->items[0].pid};
-    bool ok = gt_process_list_all(&all);
+    bool ok = true;
     for (size_t i = 0; ok && i < roots->count; i++) {
-        ok = sample_tree(&all, &roots->items[i], depth, facts);
+        ok = sample_tree(&roots->items[i], depth, facts);
     }
-    gt_process_list_free(&all);
     return ok;
 }
 
@@ -292,7 +289,7 @@ static bool collect(const struct gt_process_list *roots, bool parallel, struct g
     const int trace_rounds = parallel ? MOST_TRACE_ROUNDS : 1;
     bool ok = watch(roots, facts);
     for (int round = 0; ok && round < trace_rounds && (round == 0 || facts->untraced); round++) {
-        ok = gt_trace_threads(facts, gt_now() + LONGEST_TRACE, parallel ? 2 * LONGEST_TRACE : 0);
+        ok = gt_trace_threads(facts, gt_now() + LONGEST_TRACE, (parallel ? 2 : 1) * LONGEST_TRACE);
     }
     for (size_t i = 0; ok && i < facts->process_count; i++) {
         follow_up(&facts->processes[i]);
