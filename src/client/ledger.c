@@ -7,6 +7,7 @@
 #include "client/evictions.h"
 #include "client/link.h"
 #include "client/state.h"
+#include "client/track.h"
 #include "os/clock.h"
 #include "os/thread.h"
 #include "wire/environment.h"
@@ -205,6 +206,12 @@ static void ask(struct question *question, gt_nanos longest_wait)
     }
 }
 
+/* A clock that stands still while the program is kept waiting for the account of a shortage. */
+static gt_nanos program_time(void)
+{
+    return gt_now() - gt_track_time_in_accounts();
+}
+
 static void charge(struct question *question)
 {
     struct gt_lane *lane = question->lane;
@@ -218,14 +225,15 @@ static void charge(struct question *question)
         publish(lane);
     } else {
         const bool is_retry = ledger.on_full == ON_FULL_RETRY && account->refused_size == bytes;
-        const bool is_probe = bytes < ledger.waited_in_vain && gt_now() < ledger.probing_until;
+        const bool is_probe =
+            bytes < ledger.waited_in_vain && program_time() < ledger.probing_until;
         question->ask.may_wait =
             ledger.longest_wait > 0 && !is_probe && (ledger.on_full == ON_FULL_WAIT || is_retry);
         gt_client_label(&question->ask.asker, "allocation", true);
         ask(question, ledger.longest_wait);
         if (question->verdict != GT_VERDICT_GRANTED && (question->queued || is_probe)) {
             ledger.waited_in_vain = bytes;
-            ledger.probing_until = gt_now() + PROBING;
+            ledger.probing_until = program_time() + PROBING;
         }
         if (question->verdict == GT_VERDICT_FULL || is_retry) {
             account->refused_size = is_retry ? 0 : bytes;
@@ -360,8 +368,10 @@ static void extend_if_in_doubt(struct gt_allocation *allocation, struct gt_retry
                                gt_nanos now)
 {
     const bool trusted = gt_link_trusted(now);
-    if (trusted && atomic_load(&gt_client.page->handled) == retry->handled) {
-        retry->deadline = GT_MAX(retry->deadline, now + PATIENCE_IF_ASKED); /* it may be stopped */
+    if (trusted && !retry->heard) {
+        /* It may be stopped. And it counts a frame a moment before it shows its doubts. */
+        retry->heard = atomic_load(&gt_client.page->handled) != retry->handled;
+        retry->deadline = GT_MAX(retry->deadline, now + PATIENCE_IF_ASKED);
     } else if (now >= retry->deadline &&
                (!trusted ||
                 gt_wall_time() < atomic_load(&allocation->lane->shared->unsure_until))) {

@@ -52,6 +52,7 @@ struct gt_retry {
     gt_nanos pause;
     gt_nanos limit;   /* past which the deadline is not put off for the daemon's doubts */
     uint32_t handled; /* its heartbeat at the first refusal */
+    bool heard;       /* that has moved since */
 };
 
 /* The driver has refused what was granted. If another try is worthwhile, waits for its time. */

@@ -19,6 +19,7 @@
 
 #define LEASE (500 * GT_MILLISECOND)
 #define FIRST_RETRY (5 * GT_MILLISECOND)
+#define RETRY_FOR_SUCCESSOR (20 * GT_MILLISECOND) /* so that it has nearly all of the lease */
 #define SLOWEST_RETRY (250 * GT_MILLISECOND)
 /* A socket that the program closed under us wakes nobody, so look now and then. */
 #define OWNERSHIP_CHECK GT_SECOND
@@ -194,7 +195,8 @@ static void *run_link(void *unused GT_UNUSED)
         gt_await_fd(fd, POLLIN, gt_now() + (fd >= 0 ? OWNERSHIP_CHECK : retry));
         gt_client_lock();
         if (fd < 0) {
-            retry = GT_MIN(2 * retry, SLOWEST_RETRY);
+            retry = GT_MIN(2 * retry,
+                           gt_now() < line.successor_due ? RETRY_FOR_SUCCESSOR : SLOWEST_RETRY);
             join_daemon();
         } else if (!read_frames()) {
             /* One that refused us, or never answered, is not waited for again. */

@@ -117,3 +117,6 @@ struct gt_shortage {
  * ever more rarely, and may take a few seconds to.
  */
 void gt_track_shortage(const struct gt_shortage *shortage);
+
+/* How long that has taken so far, in all. */
+gt_nanos gt_track_time_in_accounts(void);

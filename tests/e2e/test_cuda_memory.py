@@ -303,6 +303,19 @@ def test_an_evicted_job_comes_back_whoever_is_killed(gputurn, cards, victim):
     assert low.receive() == 0
 
 
+def test_an_evicted_job_that_found_no_room_without_a_daemon_asks_the_next(gputurn, cards):
+    cards.allow_eviction()
+    low, _ = low_holder(cards)
+    urgent = take_the_room(cards)
+    urgent.receive()
+    low.send("verify plain")
+    gputurn("stop")
+    wait_until(lambda: cards.usage().refusals > 0, "the driver to refuse its return")
+    wait_until(lambda: (gputurn.job("low") or {}).get("gpu_memory_evicted"), "it to ask")
+    urgent.end()
+    assert low.receive() == 0
+
+
 def test_an_evicted_job_can_end_without_coming_back(gputurn, cards):
     cards.allow_eviction()
     low, _ = low_holder(cards)

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
@@ -217,6 +218,13 @@ static bool describe(const struct gt_shortage *shortage, const struct refusal *r
     return news;
 }
 
+static _Atomic gt_nanos time_in_accounts;
+
+gt_nanos gt_track_time_in_accounts(void)
+{
+    return atomic_load(&time_in_accounts);
+}
+
 void gt_track_shortage(const struct gt_shortage *shortage)
 {
     const int saved_errno = errno;
@@ -231,7 +239,9 @@ void gt_track_shortage(const struct gt_shortage *shortage)
     if (pthread_mutex_timedlock(&telling, &deadline) == 0) {
         struct gt_keeper_message message = {.errand = GT_KEEPER_ACCOUNT};
         if (describe(shortage, &refusal, &message.shortage)) {
+            const gt_nanos before = gt_now();
             tell(&message, began + PATIENCE);
+            atomic_fetch_add(&time_in_accounts, gt_now() - before);
         }
         pthread_mutex_unlock(&telling);
     }

@@ -14,6 +14,7 @@
 #include "client/host_memory.h"
 #include "client/turnstile/credit.h"
 #include "os/clock.h"
+#include "os/file.h"
 #include "os/thread.h"
 #include "shim/cuda/capture.h"
 #include "shim/cuda/memory/charge.h"
@@ -78,16 +79,27 @@ static bool unlock(void)
 /* WITH the lock. */
 static void let_in(bool healthy, const char *call, CUresult status)
 {
-    gt_cu_is_away = !healthy;
-    eviction.ruined = !healthy;
-    pthread_cond_broadcast(&eviction.changed);
+    /* First, because a program that is let in may exit at once. */
     if (status != CUDA_SUCCESS || !healthy) {
         gt_cu_pin_everything();
         gt_client_unlock();
-        gt_warn("%s failed with error %u in process %d, which %s; see eviction in [cuda]", call,
-                status, getpid(),
-                healthy ? "keeps its memory from now on" : "can no longer use its devices");
+        if (gt_stderr_has_room()) {
+            gt_warn("%s failed with error %u in process %d, which %s; see eviction in [cuda]", call,
+                    status, getpid(),
+                    healthy ? "keeps its memory from now on" : "can no longer use its devices");
+        }
         gt_client_lock();
+    }
+    gt_cu_is_away = !healthy;
+    eviction.ruined = !healthy;
+    pthread_cond_broadcast(&eviction.changed);
+}
+
+/* WITH the lock. */
+static void count_as_away(void)
+{
+    GT_LIST_EACH (struct gt_cu_charge, charge, &gt_cu_charges, link) {
+        gt_ledger_moved_out(&charge->allocation);
     }
 }
 
@@ -121,6 +133,7 @@ static void bring_back(void)
                 let_in(healthy, "cuCheckpointProcessRestore", status);
                 return;
             }
+            count_as_away(); /* the room may only have been assumed, while no daemon answered */
         }
         gt_client_wait(&eviction.changed, gt_now() + pause);
     }
@@ -186,8 +199,8 @@ static gt_bytes note_moved_out(const struct gt_lane *lane)
     gt_bytes moved = 0;
     GT_LIST_EACH (struct gt_cu_charge, charge, &gt_cu_charges, link) {
         moved += charge->device->lane == lane ? charge->allocation.bytes : 0;
-        gt_ledger_moved_out(&charge->allocation);
     }
+    count_as_away();
     eviction.saved = true;
     pthread_cond_broadcast(&eviction.changed);
     return moved;

@@ -29,8 +29,9 @@ struct feed {
     uint64_t groups; /* in all */
     uint64_t given;
     uint64_t finished;
-    uint64_t most;     /* in the next piece */
-    double group_time; /* 0 until one has been measured */
+    uint64_t most;      /* in the next piece */
+    double group_time;  /* 0 until one has been measured */
+    unsigned long_ones; /* in a row: a single one may only have been delayed */
     struct gt_cl_pace pace;
     bool exiting;
     cl_event first_wait; /* the head, where that may not have run */
@@ -70,7 +71,8 @@ static void enter_gate(const struct feed *feed, uint64_t groups, struct gt_submi
         const uint64_t estimate = (uint64_t)(feed->group_time * (double)groups);
         const uint64_t key = gt_hash_mix(launch->kind, (uint64_t)__builtin_clzll(estimate | 1));
         command.key = (struct gt_cost_key){key, key};
-        command.whole = estimate >= LONG_SLICE ? GT_CL_WHOLE_LONG_GROUPS : NULL;
+        const bool is_long = estimate >= LONG_SLICE && feed->long_ones >= 2;
+        command.whole = is_long ? GT_CL_WHOLE_LONG_GROUPS : NULL;
     }
     gt_client_lock();
     gt_submit_begin(pieces->side->stream, &command, submission);
@@ -177,6 +179,7 @@ static void measure(struct feed *feed, const struct piece *piece)
     pieces->last_end = end;
     pieces->length += length;
     feed->finished += piece->groups;
+    feed->long_ones = length >= LONG_SLICE ? feed->long_ones + 1 : 0;
     const double each = (double)length / (double)piece->groups;
     feed->group_time = GT_MAX(each, (feed->group_time + each) / 2);
     feed->most = GROWTH * GT_MAX(piece->groups, feed->most / GROWTH);
