@@ -53,6 +53,8 @@ class Instance:
         self.env["GPUTURN_DIR"] = str(self.dir)
         # Everything started from here inherits this, which is how clean-up knows its own.
         self.env["TEST_OWNER"] = self.dir.name
+        # Two launches of Open MPI at once race to make and remove its folder in /tmp.
+        self.env["OMPI_MCA_orte_tmpdir_base"] = str(self.dir)
         self.started = []
         self._endless_input = os.pipe()
         self.prefix = []  # a command that every other is run through

@@ -95,7 +95,7 @@ def test_the_wrong_launcher_is_flagged_exactly_when_every_rank_is_0_of_1(gputurn
         "OMPI_MCA_ess_singleton_isolated": "1",
     }
     # Two that each think themselves alone race for one session folder.
-    apart = f'export TMPDIR={gputurn.dir}/$$; mkdir $TMPDIR; exec "$0"'
+    apart = f'OMPI_MCA_orte_tmpdir_base=$(mktemp -d -p {gputurn.dir}) exec "$0"'
     alone = (
         gputurn.native(*launch, "sh", "-c", apart, built.program, env=env).stdout.count(
             "ready 0 1 "
