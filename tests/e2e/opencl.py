@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import BUILD, GPUTURN, PATIENCE
+from harness import BUILD, GPUTURN, PATIENCE, ROOT
 
 PROGRAMS = BUILD / "tests" / "programs" / "opencl"
 PUPPET = PROGRAMS / "puppet"
@@ -17,6 +17,9 @@ LEGAL = PROGRAMS / "legal"
 DOUBLES = BUILD / "tests" / "doubles"
 LIBRARY = BUILD / "src" / "lib" / "libgputurn.so.0"
 POCL_VENDOR = Path("/etc/OpenCL/vendors/pocl.icd")
+# The .icd file of a second real driver, or None. Intel's for CPUs has non-uniform work-groups.
+_FETCHED = (ROOT / "build" / "intel-opencl").glob("etc/OpenCL/vendors/*.icd")
+OTHER_DRIVER = os.environ.get("TEST_OTHER_DRIVER") or next(map(str, _FETCHED), None)
 
 MIB = 1 << 20
 

@@ -1,15 +1,11 @@
 """Random kernels over random ranges give the same bits sliced as natively. Seeds repeat."""
 
-import os
 import random
 
 import pytest
 
-from opencl import pocl
+from opencl import OTHER_DRIVER, pocl
 from slicing import CHECK, launcher, sliced_kernels, whole_kernels, without_verdicts, write
-
-# Another driver's .icd file, for instance one with non-uniform work-groups.
-OTHER_DRIVER = os.environ.get("TEST_SLICING_DRIVER")
 
 OF_RANGE = ["get_global_size", "get_global_offset"]
 OF_GROUP = ["get_local_id", "get_local_size"]
@@ -109,10 +105,11 @@ def compare(gputurn, seed, launches, env):
         assert checked("wait") == native("wait"), launch
     errors = checked.end()
     assert sliced_kernels(errors) == {"k"} and not without_verdicts(errors)
+    is_pocl = env.get("OCL_ICD_VENDORS", "") != OTHER_DRIVER
     assert whole_kernels(errors).get("k") in (
         None,
         "it has too few work-groups",
-        "it depends on a local size that only the driver knows" if OTHER_DRIVER else None,
+        None if is_pocl else "it depends on a local size that only the driver knows",
     )
 
 
@@ -133,7 +130,7 @@ def test_kernels_compiled_for_their_range(gputurn, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not OTHER_DRIVER, reason="TEST_SLICING_DRIVER names no other driver")
+@pytest.mark.skipif(not OTHER_DRIVER, reason="./dev real fetches one if it has micromamba")
 @pytest.mark.parametrize("seed", range(201, 207))
 def test_another_driver(gputurn, seed):
     gputurn.env["OCL_ICD_VENDORS"] = OTHER_DRIVER
