@@ -1,6 +1,7 @@
 """Fixtures for tests that use gputurn as a user would. See harness.py."""
 
 import resource
+import signal
 
 import pytest
 
@@ -12,6 +13,14 @@ def nothing_to_repair():
     """Or every `run` would say that it has raised this limit."""
     _, hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (hard, hard))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_ignored_signals():
+    """Under `nohup` or `&` every child would inherit some. A handler is not inherited."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
