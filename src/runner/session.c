@@ -141,10 +141,11 @@ bool gt_session_has_needs(const struct gt_session *session)
 
 void gt_session_set_paused(struct gt_session *session, bool paused)
 {
-    if (session->id > 0 && session->paused != paused) {
+    if (session->id > 0 && session->paused != paused &&
+        gt_channel_send(&session->channel,
+                        json_pack("{ss so}", "op", paused ? "pause" : "resume", "job",
+                                  json_sprintf("%" PRIu64, session->id)))) {
         session->paused = paused;
-        gt_session_send(session, json_pack("{ss so}", "op", paused ? "pause" : "resume", "job",
-                                           json_sprintf("%" PRIu64, session->id)));
     }
 }
 

@@ -123,7 +123,8 @@ static gt_nanos keep_time(struct supervisor *supervisor)
         gt_liaison_reconnect(supervisor);
     } else if (now >= supervisor->answer_due) {
         /* It may be this process that has not run for a while. */
-        if (gt_liaison_hear(supervisor, 0) == GT_HEARD_NOTHING) {
+        if (gt_liaison_hear(supervisor, 0) == GT_HEARD_NOTHING &&
+            supervisor->phase == PHASE_QUEUED) {
             gt_liaison_on_silence(supervisor);
         }
     } else if (now >= supervisor->kill_at) {

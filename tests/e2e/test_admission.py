@@ -375,6 +375,17 @@ def test_a_job_suspended_in_the_queue_does_not_start(gputurn):
     finish(run)
 
 
+def test_a_job_suspended_while_there_is_no_daemon_is_paused_by_the_next(gputurn):
+    submit(gputurn, "holder", f"--cpus {os.cpu_count()}")
+    run = submit(gputurn, "waiter", "--cpus 1", "queued")
+    gputurn("stop")
+    assert any("the last was stopped" in line for line in run.stderr)
+    run.send_signal(signal.SIGTSTP)
+    assert os.WIFSTOPPED(os.waitpid(run.pid, os.WUNTRACED)[1])
+    gputurn.await_job("waiter")
+    wait_until(lambda: "resume" in (gputurn.job("waiter")["waiting_for"] or ""), "it to be paused")
+
+
 def test_a_class_in_capitals_learns(gputurn, driver):
     for _ in range(2):
         gputurn("run", "--class", "Seal", PUPPET, stdin_text="alloc a 20\n")

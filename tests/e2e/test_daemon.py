@@ -11,6 +11,7 @@ import signal
 import socket
 import struct
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -205,6 +206,27 @@ def test_a_stopped_daemon_is_named_and_keeps_no_plain_job_waiting(gputurn):
     assert "does not answer" in gputurn("run", "--cpus=1", "--wait=1s", "true", status=124).stderr
     os.kill(pid, signal.SIGCONT)
     gputurn.await_job("late", state="running", priority="high")
+
+
+def test_a_refusal_that_is_read_late_is_not_taken_for_silence(gputurn):
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(gputurn.dir / "socket"))
+        listener.listen()
+        listener.settimeout(PATIENCE)
+        run = gputurn.start("touch", gputurn.dir / "ran")
+        client, _ = listener.accept()
+    with client, contextlib.suppress(ProcessLookupError, BrokenPipeError):
+        credentials = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        supervisor = struct.unpack("3i", credentials)[0]
+        wait_until(lambda: b"submit" in client.recv(65536, socket.MSG_PEEK), "the job")
+        os.kill(supervisor, signal.SIGSTOP)
+        client.sendall(frame(ERROR, b"too many connections"))
+        time.sleep(0.5)  # Past its patience.
+        os.kill(supervisor, signal.SIGCONT)
+    status = run.wait(PATIENCE)
+    wait_until(lambda: not alive(supervisor), "the supervisor to end")
+    # If this test was itself too slow to stop it, the job has started as after any silence.
+    assert (status, (gputurn.dir / "ran").exists()) in ((125, False), (0, True))
 
 
 def test_a_daemon_whose_folder_was_removed_leaves_its_successors_socket(gputurn):
