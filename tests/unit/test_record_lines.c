@@ -4,6 +4,8 @@
 #include "inspect/ranks/records.h"
 #include "unit.h"
 
+#define SHORT_CHUNK 40 /* less than a line */
+
 struct rank {
     json_t *record;
     char *output;
@@ -78,6 +80,7 @@ TEST(lines_that_are_cut_anywhere_are_mended)
             check_cuts(ranks, cut, cut, resumes);
             check_cuts(ranks, cut, 3 * line - cut, resumes);
             check_cuts(ranks, cut, line - 1, resumes);
+            check_cuts(ranks, cut, SHORT_CHUNK, resumes);
         }
     }
     end_rank(&ranks[0]);

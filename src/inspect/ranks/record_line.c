@@ -95,13 +95,23 @@ static void keep_front(struct gt_line_mender *mender, const char *text, size_t l
     }
 }
 
-static void keep_fronts(struct gt_line_mender *mender, const char *text, size_t length)
+/* Keeps each front that another follows, and returns the last. */
+static const char *keep_earlier_fronts(struct gt_line_mender *mender, const char *text,
+                                       const char *end)
 {
-    for (const char *end = text + length; text < end;) {
-        const char *next = memmem(text + 1, (size_t)(end - text - 1), MARKER, FIRST_ID);
-        next = next ? next : end;
+    for (const char *next;
+         text < end && (next = memmem(text + 1, (size_t)(end - text - 1), MARKER, FIRST_ID));
+         text = next) {
         keep_front(mender, text, (size_t)(next - text));
-        text = next;
+    }
+    return text;
+}
+
+static void keep_fronts(struct gt_line_mender *mender, const char *text, const char *end)
+{
+    const char *last = keep_earlier_fronts(mender, text, end);
+    if (last < end) {
+        keep_front(mender, last, (size_t)(end - last));
     }
 }
 
@@ -109,15 +119,18 @@ bool gt_piece_next(struct gt_line_mender *mender, const char **rest, struct gt_p
 {
     for (const char *end; (end = strchr(*rest, GT_PIECE_END));) {
         const char *text = *rest;
-        *rest = end + 1;
-        const size_t length = (size_t)(*rest - text);
-        const size_t taken = complete(mender, text, length, piece);
+        *rest = ++end;
+        size_t taken = complete(mender, text, (size_t)(end - text), piece);
+        if (taken == 0) { /* its front may be in this same text */
+            text = keep_earlier_fronts(mender, text, end);
+            taken = complete(mender, text, (size_t)(end - text), piece);
+        }
         if (taken > 0) {
-            keep_fronts(mender, text, length - taken);
+            keep_fronts(mender, text, end - taken);
             return true;
         }
     }
-    keep_fronts(mender, *rest, strcspn(*rest, "\r\n"));
+    keep_fronts(mender, *rest, *rest + strcspn(*rest, "\r\n"));
     *rest += strlen(*rest);
     return false;
 }
