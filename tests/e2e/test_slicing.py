@@ -108,6 +108,13 @@ def test_slices_have_their_launchs_rank_and_borrow_a_higher_one(gputurn, order):
     assert slices(gputurn) > before + 3
 
 
+def test_work_groups_that_are_too_long_to_slice_are_named(gputurn):
+    bulk = bulk_job(gputurn, "by_item 100000000 - 4 1")
+    bulk("wait")
+    (whole,) = wait_until(lambda: gputurn.job("bulk")["unsliced"], "it to be named")
+    assert whole["kernel"] == "by_item" and "work-groups are so long" in whole["reason"]
+
+
 def test_a_short_warm_up_does_not_vouch_for_the_real_launch(gputurn):
     bulk = bulk_job(gputurn, "by_item 1 - 4000000 1")
     bulk("wait")

@@ -103,6 +103,17 @@ static void count_as_away(void)
     }
 }
 
+/* WITH the lock. That is, no daemon answered; the next one can find the room. */
+static bool room_was_only_assumed(void)
+{
+    GT_LIST_EACH (const struct gt_cu_charge, charge, &gt_cu_charges, link) {
+        if (charge->allocation.unanswered) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* WITH the lock. Whether there is room on every device. */
 static bool reclaim(void)
 {
@@ -133,7 +144,9 @@ static void bring_back(void)
                 let_in(healthy, "cuCheckpointProcessRestore", status);
                 return;
             }
-            count_as_away(); /* the room may only have been assumed, while no daemon answered */
+            if (room_was_only_assumed()) {
+                count_as_away();
+            }
         }
         gt_client_wait(&eviction.changed, gt_now() + pause);
     }

@@ -16,7 +16,7 @@ struct gt_cl_launch {
     struct gt_list link;
     const cl_icd_dispatch *driver;
     struct gt_cl_plan plan;
-    cl_kernel kernel; /* the program's, which keeps plan.program alive */
+    cl_kernel kernel; /* the program's; it and plan.program are retained */
     struct gt_cl_source *source;
     struct gt_cl_arguments *arguments;
     uint64_t kind;

@@ -29,9 +29,10 @@ struct feed {
     uint64_t groups; /* in all */
     uint64_t given;
     uint64_t finished;
-    uint64_t most;      /* in the next piece */
-    double group_time;  /* 0 until one has been measured */
-    unsigned long_ones; /* in a row: a single one may only have been delayed */
+    uint64_t most;     /* in the next piece */
+    double group_time; /* 0 until one has been measured */
+    bool last_was_short;
+    bool groups_are_long; /* a long slice just after a short one may only have been delayed */
     struct gt_cl_pace pace;
     bool exiting;
     cl_event first_wait; /* the head, where that may not have run */
@@ -71,7 +72,7 @@ static void enter_gate(const struct feed *feed, uint64_t groups, struct gt_submi
         const uint64_t estimate = (uint64_t)(feed->group_time * (double)groups);
         const uint64_t key = gt_hash_mix(launch->kind, (uint64_t)__builtin_clzll(estimate | 1));
         command.key = (struct gt_cost_key){key, key};
-        const bool is_long = estimate >= LONG_SLICE && feed->long_ones >= 2;
+        const bool is_long = estimate >= LONG_SLICE && feed->groups_are_long;
         command.whole = is_long ? GT_CL_WHOLE_LONG_GROUPS : NULL;
     }
     gt_client_lock();
@@ -179,7 +180,8 @@ static void measure(struct feed *feed, const struct piece *piece)
     pieces->last_end = end;
     pieces->length += length;
     feed->finished += piece->groups;
-    feed->long_ones = length >= LONG_SLICE ? feed->long_ones + 1 : 0;
+    feed->groups_are_long = length >= LONG_SLICE && !feed->last_was_short;
+    feed->last_was_short = length < LONG_SLICE;
     const double each = (double)length / (double)piece->groups;
     feed->group_time = GT_MAX(each, (feed->group_time + each) / 2);
     feed->most = GROWTH * GT_MAX(piece->groups, feed->most / GROWTH);
