@@ -49,7 +49,7 @@ def run_evicted(gputurn, card, case):
 @pytest.mark.parametrize(
     "case",
     "arguments many-arguments views images host-access queries destructors orphan native-kernel "
-    "queued-work forked".split(),
+    "queued-work forked released-context".split(),
 )
 def test_the_program_notices_nothing(gputurn, case, setting):
     assert set(run_evicted(gputurn, small_card(gputurn, setting), case)) == {0}

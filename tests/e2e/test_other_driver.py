@@ -57,6 +57,13 @@ def test_the_api_behaves_as_for_a_whole_launch(gputurn, case):
     assert sliced_kernels(result.stderr) and not without_verdicts(result.stderr)
 
 
+def test_a_sampler_released_before_the_launch_still_serves(gputurn):
+    env = {"SLICED_RELEASES_SAMPLER_FIRST": "1"}
+    expected = gputurn.native(SLICED, "release-everything", env=env).stdout
+    result = gputurn("run", "--", SLICED, "release-everything", env={**env, **CHECK})
+    assert result.stdout == expected and "arguments cannot be copied" in result.stderr
+
+
 class Card:
     env = ENV
 
@@ -65,7 +72,8 @@ class Card:
 # "queries": it leaves sub-buffers out of CL_MEM_REFERENCE_COUNT, and an evicted buffer counts them.
 @pytest.mark.parametrize(
     "case",
-    "arguments many-arguments images host-access destructors native-kernel queued-work".split(),
+    "arguments many-arguments images host-access destructors native-kernel queued-work "
+    "released-context".split(),
 )
 def test_an_evicted_program_notices_nothing(gputurn, case):
     (gputurn.dir / "gputurn.conf").write_text(f"[device *]\nmemory = {TOTAL // MIB}M\n")

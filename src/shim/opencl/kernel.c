@@ -16,6 +16,22 @@ struct gt_cl_kernel *gt_cl_kernel_find(cl_kernel handle)
     return (struct gt_cl_kernel *)gt_cl_handles_find(&kernels, handle);
 }
 
+void gt_cl_kernels_forget_argument(const void *handle)
+{
+    for (size_t i = 0; i < kernels.all.bucket_count; i++) {
+        for (struct gt_entry *entry = kernels.all.buckets[i]; entry; entry = entry->next) {
+            struct gt_cl_kernel *kernel = (struct gt_cl_kernel *)entry;
+            for (cl_uint j = 0; j < kernel->bindings.count; j++) {
+                struct gt_cl_argument *argument = &kernel->arguments[j];
+                if (argument->kind == GT_CL_ARGUMENT_VALUE && argument->size == sizeof handle &&
+                    memcmp(argument->small, &handle, sizeof handle) == 0) {
+                    argument->kind = GT_CL_ARGUMENT_UNKNOWN;
+                }
+            }
+        }
+    }
+}
+
 bool gt_cl_argument_copy(struct gt_cl_argument *copy, const struct gt_cl_argument *argument)
 {
     *copy = *argument;

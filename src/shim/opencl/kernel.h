@@ -41,6 +41,9 @@ struct gt_cl_kernel {
 /* With the client's lock held. NULL for a kernel that is invalid or not known. */
 struct gt_cl_kernel *gt_cl_kernel_find(cl_kernel handle);
 
+/* With the lock. A handle that is about to become invalid cannot be given to a copy of a kernel. */
+void gt_cl_kernels_forget_argument(const void *handle);
+
 /* What to give clSetKernelArg. */
 static inline const void *gt_cl_argument_value(const struct gt_cl_argument *argument)
 {

@@ -277,6 +277,21 @@ static void orphan(void)
     may_return();
 }
 
+/* Its queue and buffers go on being used. One has no contents yet when it moves. */
+static void released_context(void)
+{
+    cl_mem fresh = clCreateBuffer(home.context, 0, MIB, NULL, NULL);
+    cl_uint references = 0;
+    MUST(clGetContextInfo(home.context, CL_CONTEXT_REFERENCE_COUNT, sizeof references, &references,
+                          NULL));
+    TELL(references);
+    cl_mem used = filled_buffer(0, MIB);
+    close_rig(&home);
+    round_trip();
+    MUST(clEnqueueCopyBuffer(home_queue, used, fresh, 0, 0, MIB, 0, NULL, NULL));
+    TELL(hash_buffer(home_queue, fresh, MIB));
+}
+
 struct native_block {
     cl_uint addend;
     cl_uint *words;
@@ -377,6 +392,7 @@ const struct tenancy moved_cases[] = {
     {"queries", queries},
     {"destructors", destructors},
     {"orphan", orphan},
+    {"released-context", released_context},
     {"native-kernel", native_kernel},
     {"pinned", pinned},
     {"pointer-argument", pointer_argument},

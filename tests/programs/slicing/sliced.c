@@ -183,6 +183,9 @@ static void release_everything(void)
     MUST(clSetKernelArg(kernel, 0, sizeof out, &out));
     MUST(clSetKernelArg(kernel, 1, sizeof image, &image));
     MUST(clSetKernelArg(kernel, 2, sizeof sampler, &sampler));
+    if (getenv("SLICED_RELEASES_SAMPLER_FIRST")) {
+        MUST(clReleaseSampler(sampler));
+    }
     cl_event gate = new_user_event(rig.context);
     cl_event event = launch(gate);
     MUST(clReleaseKernel(kernel));

@@ -93,6 +93,9 @@ static cl_mem create_owner(const struct gt_cl_recipe *recipe, void *host, cl_int
     }
     cl_mem real = make_owner(store, &devices, recipe, host, status);
     store->bytes = real ? true_size(recipe, real) : 0;
+    const bool retained = real && recipe->driver->clRetainContext(recipe->context) == CL_SUCCESS;
+    store->holds_context = retained;
+    store->fixed = store->fixed || (real && !retained);
     gt_client_lock();
     for (size_t i = 0; real && i < store->charge_count; i++) {
         struct gt_allocation *allocation = &store->charges[i].allocation;
@@ -105,6 +108,9 @@ static cl_mem create_owner(const struct gt_cl_recipe *recipe, void *host, cl_int
         gt_cl_store_free(store);
     }
     gt_client_unlock();
+    if (!handle && retained) {
+        recipe->driver->clReleaseContext(recipe->context);
+    }
     return handle;
 }
 

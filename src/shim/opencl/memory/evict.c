@@ -100,8 +100,6 @@ static bool release_objects(struct gt_cl_store *store)
         gt_cl_answers_keep(store) && recipe->driver->clSetMemObjectDestructorCallback(
                                          store->owner->real, on_freed, NULL) == CL_SUCCESS;
     if (released) {
-        /* The objects may have been all that kept the context alive. */
-        recipe->driver->clRetainContext(recipe->context);
         gt_cl_store_release_reals(store);
     }
     gt_client_lock();

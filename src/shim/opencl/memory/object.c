@@ -152,6 +152,8 @@ static void dispose(struct gt_cl_memory *memory)
     }
     if (!memory->real && !memory->parent) {
         gt_host_memory_put(memory->store->saved, gt_cl_recipe_layout(recipe).bytes);
+    }
+    if (!memory->parent && memory->store->holds_context) {
         cl->clReleaseContext(recipe->context);
     }
     let_go(memory);

@@ -50,6 +50,7 @@ struct gt_cl_store {
     uint64_t tried_in;    /* the epoch in which it last failed to move */
     gt_nanos tracked_at;  /* when the tracker last heard of a use */
     bool fixed;           /* it can never move */
+    bool holds_context;   /* the program may release it, and a move needs a valid handle */
     bool moving;          /* one thread is releasing or making its objects, and others wait */
     void *saved;          /* its contents while it is evicted, unless it never had any */
     size_t charge_count;  /* one for each device of its context, filled as they are used */

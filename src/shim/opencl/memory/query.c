@@ -157,8 +157,28 @@ static cl_int CL_API_CALL get_texture_info(cl_mem handle, cl_gl_texture_info nam
 }
 /* NOLINTEND(readability-non-const-parameter) */
 
+/* An evicted store's reference stands for the one that the driver's object would have. */
+static cl_int CL_API_CALL get_context_info(cl_context context, cl_context_info name, size_t room,
+                                           void *value, size_t *size)
+{
+    const cl_int status = gt_cl_driver(context)->clGetContextInfo(context, name, room, value, size);
+    if (status == CL_SUCCESS && name == CL_CONTEXT_REFERENCE_COUNT && value) {
+        cl_uint count = 0;
+        memcpy(&count, value, sizeof count);
+        gt_client_lock();
+        GT_LIST_EACH (const struct gt_cl_store, store, &gt_cl_stores, link) {
+            count -= count > 1 && store->holds_context && !store->moving && store->owner->real &&
+                     store->owner->kept.recipe.context == context;
+        }
+        gt_client_unlock();
+        memcpy(value, &count, sizeof count);
+    }
+    return status;
+}
+
 void gt_cl_hook_queries(cl_icd_dispatch *hooks)
 {
+    hooks->clGetContextInfo = get_context_info;
     hooks->clRetainMemObject = retain;
     hooks->clReleaseMemObject = release;
     hooks->clSetMemObjectDestructorCallback = set_destructor;

@@ -51,7 +51,6 @@ static cl_int move_in(struct gt_cl_store *store)
     if (status == CL_SUCCESS) {
         gt_client_unlock();
         gt_host_memory_put(saved, gt_cl_recipe_layout(recipe).bytes);
-        recipe->driver->clReleaseContext(recipe->context);
         gt_client_lock();
     }
     return status;

@@ -167,6 +167,14 @@ static bool put_off(void *handle, cl_int(CL_API_CALL *release)(void *handle))
 
 static cl_int CL_API_CALL release_any_sampler(void *handle)
 {
+    cl_uint references = 0;
+    gt_cl_driver(handle)->clGetSamplerInfo(handle, CL_SAMPLER_REFERENCE_COUNT, sizeof references,
+                                           &references, NULL);
+    if (references == 1) {
+        gt_client_lock();
+        gt_cl_kernels_forget_argument(handle);
+        gt_client_unlock();
+    }
     return put_off(handle, release_any_sampler) ? CL_SUCCESS
                                                 : gt_cl_driver(handle)->clReleaseSampler(handle);
 }
