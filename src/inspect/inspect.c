@@ -1,5 +1,6 @@
 #include "inspect/inspect.h"
 
+#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "base/text.h"
@@ -11,6 +12,9 @@
 
 /* Far more than it takes, unless debugging information is huge or on a stalled file server. */
 #define STACK_TIME_LIMIT (2 * GT_SECOND)
+#define MOST_STACKS 3
+/* For all of them. Ranks compete with the helpers for the CPUs. */
+#define RANK_STACKS_TIME_LIMIT (15 * GT_SECOND)
 
 bool gt_inspect(pid_t root, gt_status_source *ask_daemon, struct gt_inspection *inspection,
                 struct gt_error *error)
@@ -86,24 +90,44 @@ void gt_inspection_free(struct gt_inspection *inspection)
     gt_facts_free(&inspection->facts);
 }
 
-void gt_inspection_add_stacks(struct gt_inspection *inspection)
+static bool calls_for_stack(const struct gt_finding *finding, size_t place)
 {
-    enum {
-        MOST_STACKS = 3
-    };
-    const gt_nanos deadline = gt_now() + STACK_TIME_LIMIT;
-    struct gt_report *report = &inspection->report;
-    for (size_t i = 0; i < GT_MIN(report->count, MOST_STACKS); i++) {
+    return place < MOST_STACKS && finding->wants_stack && (place == 0 || gt_is_fault(finding));
+}
+
+static void add_stacks(struct gt_inspection *inspection, struct gt_report *report, bool to_all,
+                       gt_nanos time_limit)
+{
+    struct gt_stack_request *requests = calloc(report->count + 1, sizeof *requests);
+    if (!requests) {
+        return;
+    }
+    for (size_t i = 0; i < report->count; i++) {
         struct gt_finding *finding = &report->findings[i];
         const struct gt_process_facts *process = gt_find_process(&inspection->facts, finding->pid);
-        const struct gt_thread_facts *thread =
-            process ? gt_find_thread(process, finding->tid) : NULL;
-        struct gt_error error;
-        if (thread && finding->wants_stack && (i == 0 || gt_is_fault(finding)) &&
-            !gt_read_stack(thread, deadline, &finding->stack, &error)) {
-            gt_notes_add(&report->unseen, "the stack of thread %d: %s", finding->tid, error.text);
+        if (process && (to_all || calls_for_stack(finding, i))) {
+            requests[i].thread = gt_find_thread(process, finding->tid);
+            requests[i].stack = &finding->stack;
         }
     }
+    gt_read_stacks(requests, report->count, gt_now() + time_limit);
+    for (size_t i = 0; i < report->count; i++) {
+        if (*requests[i].error.text && report->findings[i].wants_stack) {
+            gt_notes_add(&inspection->report.unseen, "the stack of thread %d: %s",
+                         report->findings[i].tid, requests[i].error.text);
+        }
+    }
+    free(requests);
+}
+
+void gt_inspection_add_stacks(struct gt_inspection *inspection)
+{
+    add_stacks(inspection, &inspection->report, false, STACK_TIME_LIMIT);
+}
+
+void gt_inspection_add_rank_stacks(struct gt_inspection *inspection, struct gt_report *ranks)
+{
+    add_stacks(inspection, ranks, true, RANK_STACKS_TIME_LIMIT);
 }
 
 bool gt_apply_remedy(const struct gt_inspection *inspection, const struct gt_finding *finding,

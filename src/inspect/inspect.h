@@ -24,6 +24,9 @@ void gt_inspection_free(struct gt_inspection *inspection);
 /* Adds stacks to the first findings that call for one. It costs more than the rest together. */
 void gt_inspection_add_stacks(struct gt_inspection *inspection);
 
+/* The same for every finding of a report that has one for each rank. */
+void gt_inspection_add_rank_stacks(struct gt_inspection *inspection, struct gt_report *ranks);
+
 /* A cheap reading, which traces nothing and takes no time to watch. */
 struct gt_progress gt_measure_progress(pid_t root, gt_status_source *ask_daemon);
 

@@ -15,6 +15,14 @@
 #include "os/file.h"
 #include "os/install.h"
 
+/* One at a time would get a single share of CPUs that polling ranks fill. */
+#define MOST_AT_ONCE 8
+
+struct helper {
+    pid_t pid; /* 0 for none */
+    int output;
+};
+
 /* A file that holds the thread's snapshot, or -1. */
 static int store_snapshot(const struct gt_thread_facts *thread)
 {
@@ -28,7 +36,7 @@ static int store_snapshot(const struct gt_thread_facts *thread)
     return stored ? gt_take_fd(&fd) : -1;
 }
 
-static pid_t start_helper(char *path, int input, int output)
+static pid_t spawn_helper(char *path, int input, int output)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -53,11 +61,10 @@ static void read_frames(int fd, gt_nanos deadline, struct gt_stack *stack)
     }
 }
 
-bool gt_read_stack(const struct gt_thread_facts *thread, gt_nanos deadline, struct gt_stack *stack,
-                   struct gt_error *error)
+static bool start_helper(struct gt_stack_request *request, struct helper *helper)
 {
-    stack->count = 0;
-    GT_AUTO_CLOSE int snapshot = store_snapshot(thread);
+    struct gt_error *error = &request->error;
+    GT_AUTO_CLOSE int snapshot = store_snapshot(request->thread);
     if (snapshot < 0) {
         return gt_fail(error, "the thread's memory could not be read");
     }
@@ -70,16 +77,42 @@ bool gt_read_stack(const struct gt_thread_facts *thread, gt_nanos deadline, stru
         return gt_fail_errno(error, "cannot make a pipe");
     }
     GT_AUTO_CLOSE int from_helper = ends[0];
-    const pid_t helper = start_helper(path.text, snapshot, ends[1]);
-    gt_close(&ends[1]);
-    if (helper < 0) {
+    GT_AUTO_CLOSE int to_us = ends[1];
+    const pid_t pid = spawn_helper(path.text, snapshot, to_us);
+    if (pid < 0) {
         return gt_fail_errno(error, "cannot start %s", path.text);
     }
-    read_frames(from_helper, deadline, stack);
+    *helper = (struct helper){pid, gt_take_fd(&from_helper)};
+    return true;
+}
+
+static void finish_helper(struct gt_stack_request *request, struct helper *helper,
+                          gt_nanos deadline)
+{
+    read_frames(helper->output, deadline, request->stack);
     /* Where SIGCHLD is ignored, an ended helper's pid is free at once: ask before signalling. */
-    if (waitpid(helper, NULL, WNOHANG) == 0) {
-        kill(helper, SIGKILL);
-        waitpid(helper, NULL, 0);
+    if (waitpid(helper->pid, NULL, WNOHANG) == 0) {
+        kill(helper->pid, SIGKILL);
+        waitpid(helper->pid, NULL, 0);
     }
-    return stack->count > 0 || gt_fail(error, "no frame could be named in the time allowed");
+    gt_close(&helper->output);
+    helper->pid = 0;
+    if (request->stack->count == 0) {
+        gt_fail(&request->error, "no frame could be named in the time allowed");
+    }
+}
+
+void gt_read_stacks(struct gt_stack_request requests[], size_t count, gt_nanos deadline)
+{
+    struct helper helpers[MOST_AT_ONCE] = {0};
+    for (size_t i = 0; i < count + MOST_AT_ONCE; i++) {
+        struct helper *helper = &helpers[i % MOST_AT_ONCE];
+        if (i >= MOST_AT_ONCE && helper->pid) {
+            finish_helper(&requests[i - MOST_AT_ONCE], helper, deadline);
+        }
+        if (i < count && requests[i].thread) {
+            requests[i].stack->count = 0;
+            start_helper(&requests[i], helper);
+        }
+    }
 }

@@ -5,6 +5,11 @@
 #include "inspect/facts.h"
 #include "inspect/report.h"
 
-/* Gives up at `deadline`, keeping the frames that it has by then. False if it has none. */
-bool gt_read_stack(const struct gt_thread_facts *thread, gt_nanos deadline, struct gt_stack *stack,
-                   struct gt_error *error);
+struct gt_stack_request {
+    const struct gt_thread_facts *thread; /* NULL for none */
+    struct gt_stack *stack;
+    struct gt_error error; /* empty unless no frame was named */
+};
+
+/* Gives up at `deadline`, keeping the frames that it has by then. */
+void gt_read_stacks(struct gt_stack_request requests[], size_t count, gt_nanos deadline);

@@ -16,7 +16,7 @@
 #include "inspect/report.h"
 
 /* In case the program that should stop this one has been killed. */
-#define LONGEST_LIFE_SECONDS 10
+#define LONGEST_LIFE_SECONDS 20
 
 static struct gt_snapshot snapshot;
 

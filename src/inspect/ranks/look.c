@@ -6,16 +6,11 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "inspect/collect/stack.h"
 #include "inspect/ranks/mpi.h"
 #include "inspect/ranks/start.h"
 #include "inspect/render.h"
 #include "inspect/rules/diagnose.h"
-#include "os/clock.h"
 #include "os/launched.h"
-
-/* For the stacks of all ranks, which compete with the helper for the CPUs. */
-#define STACKS_TIME_LIMIT (15 * GT_SECOND)
 
 struct member {
     struct gt_rank_id id;
@@ -159,19 +154,6 @@ static size_t sort_out(const struct gt_facts *facts, struct member members[], in
     return count;
 }
 
-static void add_stack(struct gt_inspection *inspection, gt_nanos deadline,
-                      struct gt_finding *finding)
-{
-    const struct gt_process_facts *process = gt_find_process(&inspection->facts, finding->pid);
-    const struct gt_thread_facts *thread = process ? gt_find_thread(process, finding->tid) : NULL;
-    struct gt_error error;
-    if (thread && !gt_read_stack(thread, deadline, &finding->stack, &error) &&
-        finding->wants_stack) {
-        gt_notes_add(&inspection->report.unseen, "the stack of thread %d: %s", finding->tid,
-                     error.text);
-    }
-}
-
 static json_t *describe(const struct rank *rank, struct gt_finding *finding)
 {
     const struct gt_mpi_call call = gt_find_mpi_call(finding);
@@ -204,9 +186,8 @@ static json_t *describe(const struct rank *rank, struct gt_finding *finding)
 static void describe_all(struct gt_inspection *inspection, const struct rank ranks[],
                          struct gt_rank_findings *found)
 {
-    const gt_nanos deadline = gt_now() + STACKS_TIME_LIMIT;
+    gt_inspection_add_rank_stacks(inspection, &found->report);
     for (size_t i = 0; i < found->report.count && ranks[i].top; i++) {
-        add_stack(inspection, deadline, &found->report.findings[i]);
         json_array_append_new(found->records, describe(&ranks[i], &found->report.findings[i]));
     }
 }
