@@ -11,6 +11,11 @@
 #include "leaks/keeper.h"
 #include "leaks/live.h"
 #include "leaks/room.h"
+#include "os/clock.h"
+
+/* The daemon may count a process's memory a moment before, and after, its records can be had. */
+#define RECORDS_PATIENCE (2 * GT_SECOND)
+#define RECORDS_POLL (50 * GT_MILLISECOND)
 
 static const struct gt_report_syntax syntax = {
     .help = "Usage: gputurn leaks JOB [--limit N] [--json]\n\n"
@@ -56,14 +61,8 @@ static bool collect(const json_t *job, struct gt_censuses *censuses, struct gt_e
     }
     gt_instance_identity(&instance, identity);
     gt_live_collect(gt_json_count(job, "id"), user, identity, censuses);
-    if (censuses->count > 0 && !act_as(user)) {
-        return gt_fail_errno(error, "cannot become user %u, to read that user's programs", user);
-    }
-    return censuses->count > 0 || gt_json_count(job, "gpu_memory") == 0 ||
-           gt_fail(error,
-                   "job %" PRIu64 " holds GPU memory, but its records are out of reach: its "
-                   "supervisor has been killed, or is another user's, or in another container",
-                   gt_json_count(job, "id"));
+    return censuses->count == 0 || act_as(user) ||
+           gt_fail_errno(error, "cannot become user %u, to read that user's programs", user);
 }
 
 static void print(const struct gt_report_options *options, json_t *report)
@@ -78,6 +77,41 @@ static void print(const struct gt_report_options *options, json_t *report)
     }
 }
 
+enum outcome {
+    OUTCOME_SHOWN,
+    OUTCOME_NO_RECORDS, /* which may pass */
+    OUTCOME_FAILED,
+};
+
+static enum outcome try_to_show(const struct gt_report_options *options, json_t *id,
+                                struct gt_error *error)
+{
+    json_auto_t *status = gt_daemon_status(GT_LAUNCH_IF_ABSENT, error);
+    const json_t *job = gt_status_item(status, "jobs", json_incref(id));
+    if (!job) {
+        if (status) {
+            gt_fail(error, "job '%s' has just ended", options->job);
+        }
+        return OUTCOME_FAILED;
+    }
+    struct gt_censuses censuses = {0};
+    enum outcome outcome = OUTCOME_SHOWN;
+    if (!collect(job, &censuses, error)) {
+        outcome = OUTCOME_FAILED;
+    } else if (censuses.count == 0 && gt_json_count(job, "gpu_memory") > 0) {
+        gt_fail(error,
+                "job %" PRIu64 " holds GPU memory, but its records are out of reach: its "
+                "supervisor is stopped or killed, or is another user's, or in another container",
+                gt_json_count(job, "id"));
+        outcome = OUTCOME_NO_RECORDS;
+    } else {
+        json_auto_t *report = gt_live_report(gt_json_count(job, "id"), &censuses, status);
+        print(options, report);
+    }
+    gt_censuses_free(&censuses);
+    return outcome;
+}
+
 static bool show(const struct gt_report_options *options, struct gt_error *error)
 {
     json_auto_t *found = NULL;
@@ -85,19 +119,15 @@ static bool show(const struct gt_report_options *options, struct gt_error *error
     if (gt_daemon_request(request, GT_LAUNCH_IF_ABSENT, &found, error) != GT_CONTACT_MADE) {
         return false;
     }
-    json_auto_t *status = gt_daemon_status(GT_LAUNCH_IF_ABSENT, error);
-    const json_t *job = gt_status_item(status, "jobs", json_incref(json_object_get(found, "id")));
-    if (!job) {
-        return status && gt_fail(error, "job '%s' has just ended", options->job);
+    const gt_nanos deadline = gt_now() + RECORDS_PATIENCE;
+    const struct timespec pause = gt_timespec(RECORDS_POLL);
+    for (;; nanosleep(&pause, NULL)) {
+        const bool is_last = gt_now() >= deadline;
+        const enum outcome outcome = try_to_show(options, json_object_get(found, "id"), error);
+        if (outcome != OUTCOME_NO_RECORDS || is_last) {
+            return outcome == OUTCOME_SHOWN;
+        }
     }
-    struct gt_censuses censuses = {0};
-    const bool collected = collect(job, &censuses, error);
-    if (collected) {
-        json_auto_t *report = gt_live_report(gt_json_count(job, "id"), &censuses, status);
-        print(options, report);
-    }
-    gt_censuses_free(&censuses);
-    return collected;
 }
 
 int gt_command_leaks(int argc, char *argv[])

@@ -40,7 +40,7 @@ def report_once(instance, job, condition=lambda report: True):
     """Waits for a report on the running job that has sites, and meets the condition."""
 
     def met():
-        # It is an error until the supervisor has taken the records of a job that holds memory.
+        # It is an error until the job has been submitted.
         text = instance("leaks", job, "--json", status=None).stdout
         report = json.loads(text) if text else None
         return report and report["sites"] and condition(report) and report

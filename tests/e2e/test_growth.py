@@ -1,13 +1,15 @@
 """`gputurn leaks JOB`, while the job runs. tests/unit/test_trend.c has the finer judgements."""
 
+import json
 import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import GPUTURN, Instance, wait_until
+from harness import GPUTURN, PATIENCE, Instance, wait_until
 from leaky import LEAKY, allow_losses, card, functions, logged, only, report_once
 from opencl import MIB, null_driver
 from users import ALICE, BOB, SharedMachine
@@ -108,6 +110,24 @@ def test_stacks_are_for_the_owner_and_root(gputurn):
     for user in (ALICE, 0):
         wait_until(lambda: "make_pool" in machine(user, "leaks", job, status=None).stdout, "a site")
     assert str(ALICE) in machine.refusal(BOB, "leaks", job)
+
+
+def test_records_that_the_supervisor_has_yet_to_take_are_waited_for(gputurn):
+    card(gputurn)
+    job = gputurn.start("--name", "late", "sh", "-c", 'echo; read -r _; exec "$0" waits', LEAKY)
+    assert job.stdout.readline() == "\n"
+    supervisor = gputurn.await_job("late")["supervisor_pid"]
+    os.kill(supervisor, signal.SIGSTOP)
+    print(file=job.stdin, flush=True)
+    assert job.stdout.readline() == "ready\n"
+    gputurn.await_job("late", gpu_memory=MIB)
+
+    asker = gputurn.spawn(GPUTURN, "leaks", "late", "--json")
+    sleeping = Path(f"/proc/{asker.pid}/wchan")
+    wait_until(lambda: asker.poll() is not None or "nanosleep" in sleeping.read_text(), "a try")
+    os.kill(supervisor, signal.SIGCONT)
+    report, errors = asker.communicate(timeout=PATIENCE)
+    assert errors == "" and json.loads(report)["devices"][0]["held"] == MIB
 
 
 def test_errors(gputurn):
