@@ -34,7 +34,22 @@ def alive(pid):
         return False
 
 
+def in_exec(pid):
+    """For a moment, an exec leaves a process with a program but no arguments or environment."""
+    try:
+        return os.readlink(f"/proc/{pid}/exe") and not Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return False
+
+
 def environment(pid):
+    if entries := _environment_now(pid):
+        return entries
+    wait_until(lambda: not in_exec(pid), f"process {pid} to finish its exec")
+    return _environment_now(pid)
+
+
+def _environment_now(pid):
     """From any thread, since a process can outlive its first."""
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
@@ -77,13 +92,20 @@ class Instance:
 
     def processes(self):
         """The pids of every live process that this instance started, however indirectly."""
+        return list(self._find_processes())
+
+    def _find_processes(self):
+        """Lists again until nothing is new: a listed process may fork and end before it is read."""
         mark = f"TEST_OWNER={self.dir.name}".encode()
-        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
-        return [pid for pid in pids if mark in environment(pid)]
+        seen = set()
+        while new := {int(name) for name in os.listdir("/proc") if name.isdigit()} - seen:
+            seen |= new
+            yield from (pid for pid in sorted(new) if mark in environment(pid))
 
     def _kill_leftovers(self):
-        leftovers = self.processes()
-        for pid in leftovers:
+        leftovers = []
+        for pid in self._find_processes():
+            leftovers.append(pid)
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         return leftovers
