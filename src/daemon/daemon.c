@@ -168,10 +168,8 @@ static void serve(struct daemon *daemon, int listening, int progress,
     gt_close(&(int){options->ready_fd}); /* its starter's patience counts from here */
     event_base_dispatch(loop);
 
-    /* If its folder was removed and made again, the socket there is another daemon's. */
-    struct stat lock;
     if (!gt_serves_everyone(daemon) && !gt_socket_is_passed() &&
-        fstat(daemon->lock_fd, &lock) == 0 && lock.st_nlink > 0) {
+        gt_claim_still_holds(daemon->instance, daemon->lock_fd)) {
         unlink(daemon->instance->socket.text);
     }
     gt_listener_stop(listener);

@@ -62,7 +62,7 @@ static bool is_listening(const struct gt_instance *instance)
 enum gt_claim_result gt_claim_instance(const struct gt_instance *instance, int *lock,
                                        struct gt_error *error)
 {
-    const struct gt_path path = gt_instance_file(instance, "daemon.lock");
+    const struct gt_path path = gt_instance_file(instance, GT_DAEMON_LOCK);
     GT_AUTO_CLOSE int fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     const gt_nanos deadline = gt_now() + LOCK_PATIENCE;
     struct flock whole = {.l_type = F_WRLCK};
@@ -85,6 +85,15 @@ enum gt_claim_result gt_claim_instance(const struct gt_instance *instance, int *
     }
     *lock = gt_take_fd(&fd);
     return GT_CLAIM_WON;
+}
+
+bool gt_claim_still_holds(const struct gt_instance *instance, int lock)
+{
+    struct stat held;
+    struct stat named;
+    return fstat(lock, &held) == 0 &&
+           lstat(gt_instance_file(instance, GT_DAEMON_LOCK).text, &named) == 0 &&
+           held.st_dev == named.st_dev && held.st_ino == named.st_ino;
 }
 
 /* By renaming, since a user who found no such socket for a moment would start another daemon. */

@@ -13,6 +13,9 @@ enum gt_claim_result {
 enum gt_claim_result gt_claim_instance(const struct gt_instance *instance, int *lock,
                                        struct gt_error *error);
 
+/* False once the folder has been removed or moved: what is there now is another daemon's. */
+bool gt_claim_still_holds(const struct gt_instance *instance, int lock);
+
 /* With the lock: replaces the socket that a dead daemon left. Returns -1 on failure. */
 int gt_listen_on_instance(const struct gt_instance *instance, struct gt_error *error);
 

@@ -3,6 +3,9 @@
 
 #include "os/install.h"
 
+/* The file that an instance's one daemon holds a lock on. */
+#define GT_DAEMON_LOCK "daemon.lock"
+
 enum gt_instance_kind {
     GT_INSTANCE_PRIVATE, /* GPUTURN_DIR */
     GT_INSTANCE_SYSTEM,  /* serves every user, and is never started on demand */

@@ -6,7 +6,6 @@ import fcntl
 import json
 import os
 import random
-import shutil
 import signal
 import socket
 import struct
@@ -229,9 +228,9 @@ def test_a_refusal_that_is_read_late_is_not_taken_for_silence(gputurn):
     assert (status, (gputurn.dir / "ran").exists()) in ((125, False), (0, True))
 
 
-def test_a_daemon_whose_folder_was_removed_leaves_its_successors_socket(gputurn):
+def test_a_daemon_whose_folder_was_removed_leaves_its_successors_socket(gputurn, tmp_path):
     old = gputurn.daemon_pid()
-    shutil.rmtree(gputurn.dir)
+    gputurn.dir.rename(tmp_path / "gone")  # In one step, since the daemon may be writing there.
     new = gputurn.daemon_pid()
     os.kill(old, signal.SIGTERM)
     wait_until(lambda: not alive(old), "the old one to end")
