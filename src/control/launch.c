@@ -12,13 +12,23 @@
 #include "os/clock.h"
 #include "os/exec.h"
 #include "os/file.h"
+#include "os/process.h"
 
 #define START_PATIENCE (20 * GT_SECOND)
+#define START_POLL (100 * GT_MILLISECOND)
+/* A daemon can be killed as it starts, or give way to one that is about to end. */
+#define START_ATTEMPTS 5
 /* A starter that holds the lock this long is stopped. The daemon's own lock still keeps it single.
  */
 #define LOCK_PATIENCE (700 * GT_MILLISECOND)
 #define LOCK_POLL (2 * GT_MILLISECOND)
 #define LARGEST_LOG GT_MIB
+
+enum start {
+    START_SILENT, /* it listens, or has ended without a word */
+    START_STALLED,
+    START_FAILED,
+};
 
 static enum gt_contact try_contact(struct gt_channel *channel, const struct gt_instance *instance,
                                    struct gt_error *error)
@@ -65,9 +75,15 @@ static _Noreturn void become_daemon(const struct gt_instance *instance, const ch
     _exit(EXIT_FAILURE);
 }
 
-/* The daemon must not become the child of a supervisor, which waits for all its children. */
-static bool fork_orphan(const struct gt_instance *instance, const char *program, int ready)
+/* The daemon must not become the child of a supervisor, which waits for all its children.
+ * Returns its pid, or -1 and errno. */
+static pid_t fork_orphan(const struct gt_instance *instance, const char *program, int ready)
 {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return -1;
+    }
+    GT_AUTO_CLOSE int reading = ends[0];
     int is_reaper = 0;
     prctl(PR_GET_CHILD_SUBREAPER, &is_reaper);
     prctl(PR_SET_CHILD_SUBREAPER, 0);
@@ -77,40 +93,104 @@ static bool fork_orphan(const struct gt_instance *instance, const char *program,
         if (daemon == 0) {
             become_daemon(instance, program, ready);
         }
-        if (daemon < 0) {
-            dprintf(ready, "cannot fork: %s", strerror(errno));
-        }
-        _exit(EXIT_SUCCESS);
+        const pid_t outcome = daemon > 0 ? daemon : -errno;
+        _exit(write(ends[1], &outcome, sizeof outcome) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     }
-    const int cause = errno;
+    pid_t outcome = -errno;
+    gt_close(&ends[1]);
     if (middle > 0) {
         TEMP_FAILURE_RETRY(waitpid(middle, NULL, 0));
+        outcome = read(reading, &outcome, sizeof outcome) == sizeof outcome ? outcome : -ECHILD;
     }
     prctl(PR_SET_CHILD_SUBREAPER, is_reaper);
-    errno = cause;
-    return middle > 0;
+    errno = outcome > 0 ? 0 : -outcome;
+    return outcome > 0 ? outcome : -1;
+}
+
+static pid_t lock_holder(const struct gt_instance *instance)
+{
+    GT_AUTO_CLOSE int fd =
+        open(gt_instance_file(instance, GT_DAEMON_LOCK).text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    struct flock whole = {.l_type = F_WRLCK};
+    return fd >= 0 && fcntl(fd, F_GETLK, &whole) == 0 && whole.l_type != F_UNLCK ? whole.l_pid : 0;
+}
+
+/* One that is stopped as it starts or ends has no socket, and keeps others from making one. */
+static bool is_stopped(pid_t daemon, struct gt_error *error)
+{
+    struct gt_process process;
+    if (daemon <= 0 || !gt_process_read(daemon, &process) || process.state != 'T') {
+        return false;
+    }
+    gt_fail(error,
+            "the daemon (pid %d) is stopped; jobs run on without it. "
+            "Resume it with 'kill -CONT %d', or replace it with 'kill -KILL %d'",
+            daemon, daemon, daemon);
+    return true;
 }
 
 /* The daemon closes the pipe once it listens, or first writes why it cannot. */
-static bool start_daemon(const struct gt_instance *instance, struct gt_error *error)
+static enum start await_start(const struct gt_instance *instance, pid_t daemon, int ready,
+                              struct gt_error *error)
+{
+    const gt_nanos deadline = gt_now() + START_PATIENCE;
+    while (!gt_await_fd(ready, POLLIN, gt_now() + START_POLL)) {
+        if (is_stopped(daemon, error) || is_stopped(lock_holder(instance), error)) {
+            return START_STALLED;
+        }
+        if (gt_now() > deadline) {
+            gt_fail(error, "the daemon (pid %d) is taking too long to start; is %s on a slow disk?",
+                    daemon, instance->folder.text);
+            return START_FAILED;
+        }
+    }
+    const ssize_t length = read(ready, error->text, sizeof error->text - 1);
+    error->text[GT_MAX(length, 0)] = '\0';
+    return length > 0 ? START_FAILED : START_SILENT;
+}
+
+static enum start start_daemon(const struct gt_instance *instance, struct gt_error *error)
 {
     struct gt_path program;
     int ends[2];
+    if (is_stopped(lock_holder(instance), error)) {
+        return START_STALLED;
+    }
     if (!gt_find_helper("cli", GT_DAEMON_NAME, &program, error)) {
-        return false;
+        return START_FAILED;
     }
     if (pipe2(ends, O_CLOEXEC) != 0) {
-        return gt_fail_errno(error, "cannot start the daemon");
+        gt_fail_errno(error, "cannot start the daemon");
+        return START_FAILED;
     }
     GT_AUTO_CLOSE int reading = ends[0];
-    const bool forked = fork_orphan(instance, program.text, ends[1]);
+    const pid_t daemon = fork_orphan(instance, program.text, ends[1]);
     gt_close(&ends[1]);
-    if (!forked || !gt_await_fd(reading, POLLIN, gt_now() + START_PATIENCE)) {
-        return gt_fail_errno(error, "cannot start the daemon");
+    if (daemon < 0) {
+        gt_fail_errno(error, "cannot start the daemon");
+        return START_FAILED;
     }
-    const ssize_t length = read(reading, error->text, sizeof error->text - 1);
-    error->text[GT_MAX(length, 0)] = '\0';
-    return length <= 0;
+    return await_start(instance, daemon, reading, error);
+}
+
+static enum gt_contact start_and_contact(struct gt_channel *channel,
+                                         const struct gt_instance *instance, struct gt_error *error)
+{
+    for (int attempt = 0; attempt < START_ATTEMPTS; attempt++) {
+        struct gt_error cause;
+        const enum start start = start_daemon(instance, &cause);
+        const enum gt_contact contact = try_contact(channel, instance, error);
+        if (contact != GT_CONTACT_ABSENT) {
+            return contact;
+        }
+        if (start != START_SILENT) {
+            *error = cause;
+            return start == START_STALLED ? GT_CONTACT_STALLED : GT_CONTACT_FAILED;
+        }
+    }
+    gt_fail(error, "the daemon ends as it starts; see %s",
+            gt_instance_file(instance, "daemon.log").text);
+    return GT_CONTACT_FAILED;
 }
 
 static bool may_start(const struct gt_instance *instance, struct gt_error *error)
@@ -151,16 +231,5 @@ enum gt_contact gt_daemon_contact(struct gt_channel *channel, const struct gt_in
         }
         gt_await_fd(-1, 0, locked ? 0 : gt_now() + LOCK_POLL);
     }
-    struct gt_error cause;
-    const bool started = start_daemon(instance, &cause);
-    contact = try_contact(channel, instance, error);
-    if (contact != GT_CONTACT_ABSENT) {
-        return contact;
-    }
-    if (started) {
-        gt_fail(&cause, "the daemon ended as it started; see %s",
-                gt_instance_file(instance, "daemon.log").text);
-    }
-    *error = cause;
-    return GT_CONTACT_FAILED;
+    return start_and_contact(channel, instance, error);
 }

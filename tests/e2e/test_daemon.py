@@ -37,6 +37,60 @@ def test_twenty_runs_at_once_start_exactly_one_daemon(gputurn):
     assert kinds.count("daemon-started") == 1
 
 
+@contextlib.contextmanager
+def slow_start(gputurn):
+    """Meanwhile a daemon that starts waits for its lock, and does not listen."""
+    with open(gputurn.dir / "daemon.lock", "w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        yield
+
+
+def starting_daemon(gputurn):
+    return wait_until(lambda: daemons(gputurn), "a daemon to start")[0]
+
+
+def test_a_daemon_that_is_killed_as_it_starts_fails_no_job(gputurn):
+    with slow_start(gputurn):
+        run = gputurn.start("echo", "ran")
+        first = starting_daemon(gputurn)
+        os.kill(first, signal.SIGKILL)
+        wait_until(lambda: not alive(first), "it to end")
+    assert run.communicate(timeout=PATIENCE)[0] == "ran\n"
+
+
+def test_a_daemon_that_never_survives_its_start_is_explained(gputurn):
+    def kill_until_it_gives_up():
+        for pid in daemons(gputurn):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return run.poll() is not None
+
+    with slow_start(gputurn):
+        run = gputurn.start("echo", "ran")
+        wait_until(kill_until_it_gives_up, "run to give up")
+    assert run.returncode == 125 and "ends as it starts" in run.stderr.read()
+
+
+def test_a_daemon_that_is_stopped_as_it_starts_keeps_no_plain_job_waiting(gputurn):
+    with slow_start(gputurn):
+        run = gputurn.start("echo", "ran")
+        os.kill(starting_daemon(gputurn), signal.SIGSTOP)
+    assert run.communicate(timeout=PATIENCE)[0] == "ran\n"
+
+
+def test_a_daemon_that_is_stopped_without_a_socket_is_named_and_waited_for(gputurn):
+    pid = gputurn.daemon_pid()
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: b") T " in Path(f"/proc/{pid}/stat").read_bytes(), "it to stop")
+    (gputurn.dir / "socket").unlink()  # As it does itself when it ends.
+    assert f"kill -CONT {pid}" in gputurn("status", status=1).stderr
+    assert gputurn("run", "echo", "ran").stdout == "ran\n"
+    declared = gputurn.start("--cpus=1", "echo", "ran")
+    assert "does not answer" in declared.stderr.readline()
+    os.kill(pid, signal.SIGKILL)
+    assert declared.communicate(timeout=PATIENCE)[0] == "ran\n"
+
+
 def test_the_daemon_keeps_nothing_of_the_run_that_started_it(gputurn):
     reading, writing = os.pipe()
     masks = {"CUDA_VISIBLE_DEVICES": "1", "OPENCL_LAYERS": "/some/layer.so"}
@@ -228,7 +282,7 @@ def test_a_refusal_that_is_read_late_is_not_taken_for_silence(gputurn):
     assert (status, (gputurn.dir / "ran").exists()) in ((125, False), (0, True))
 
 
-def test_a_daemon_whose_folder_was_removed_leaves_its_successors_socket(gputurn, tmp_path):
+def test_a_daemon_whose_folder_is_gone_leaves_its_successors_socket(gputurn, tmp_path):
     old = gputurn.daemon_pid()
     gputurn.dir.rename(tmp_path / "gone")  # In one step, since the daemon may be writing there.
     new = gputurn.daemon_pid()
