@@ -195,9 +195,7 @@ static struct need need_of(const struct gt_round *round, const struct gt_request
                            enum cause cause)
 {
     const struct gt_seat *seat = request->seat;
-    return (struct need){seat->job, seat,
-                         gt_grant_cost(request) - round->stock.free.memory[seat->device],
-                         seat->device, cause};
+    return (struct need){seat->job, seat, gt_grant_deficit(round, request), seat->device, cause};
 }
 
 static bool can_make_room(struct gt_round *round, const struct need *need)

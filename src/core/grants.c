@@ -17,6 +17,33 @@ int64_t gt_grant_cost(const struct gt_request *request)
     return (int64_t)(wanted - GT_MIN(wanted, unused_reservation(request->seat)));
 }
 
+/*
+ * A reservation is no promise of room once others have taken memory without asking. If outsiders
+ * alone are in the way, the driver decides: some of what they seem to hold may be the job's own.
+ */
+static int64_t crowded_out_of(const struct gt_round *round, const struct gt_request *request)
+{
+    const struct gt_seat *asker = request->seat;
+    const struct gt_device *device = &round->policy->devices[asker->device];
+    const gt_bytes wanted = request->bytes + asker->away;
+    if (wanted == 0 || round->stock.free.memory[asker->device] >= 0) {
+        return 0;
+    }
+    gt_bytes alone = device->outside + wanted;
+    gt_bytes neighbours = 0;
+    GT_LIST_EACH (struct gt_seat, seat, &device->seats, device_link) {
+        *(seat->job == asker->job ? &alone : &neighbours) += seat->held;
+    }
+    return alone > device->capacity ? 0 : (int64_t)(alone + neighbours) - (int64_t)device->capacity;
+}
+
+int64_t gt_grant_deficit(const struct gt_round *round, const struct gt_request *request)
+{
+    const int64_t cost = gt_grant_cost(request);
+    return cost > 0 ? cost - round->stock.free.memory[request->seat->device]
+                    : crowded_out_of(round, request);
+}
+
 bool gt_slack_is_due(struct gt_round *round, gt_device_index index)
 {
     const struct gt_device *device = &round->policy->devices[index];
@@ -221,7 +248,9 @@ void gt_grant_decide(struct gt_round *round, struct gt_request *request)
         return;
     }
     const enum gt_fit fit =
-        gt_room_memory_fit(round, seat->job, seat->device, gt_grant_cost(request));
+        may_wait && gt_grant_deficit(round, request) > 0
+            ? GT_FIT_NO_ROOM
+            : gt_room_memory_fit(round, seat->job, seat->device, gt_grant_cost(request));
     const bool fits = may_wait ? fit >= GT_FIT_PASSING : fit != GT_FIT_NO_ROOM;
     if (fits || (fit == GT_FIT_NO_ROOM && only_residents_in_the_way(round, seat))) {
         if (fit == GT_FIT_PASSING) {

@@ -171,6 +171,9 @@ void gt_grant_refuse(struct gt_round *round, struct gt_request *request, enum gt
 /* What a request takes beyond its job's reservation. */
 int64_t gt_grant_cost(const struct gt_request *request);
 
+/* How much others must give up before it fits; not positive if it does. */
+int64_t gt_grant_deficit(const struct gt_round *round, const struct gt_request *request);
+
 /* Whether seats have yet to give back memory that they were granted and do not use. */
 bool gt_slack_is_due(struct gt_round *round, gt_device_index index);
 

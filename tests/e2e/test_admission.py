@@ -339,6 +339,22 @@ def test_a_reload_refuses_queued_jobs_that_can_no_longer_fit(gputurn):
     assert "[device typo]" in gputurn("status").stdout
 
 
+def test_a_job_whose_reserved_room_an_outsider_took_waits_only_for_other_jobs(gputurn, cards):
+    owner = Puppet.managed(gputurn, "--device", "GPU-a0", "--gpu-mem", "600M", env=cards.env)
+    owner("alloc first 1")
+    low = Puppet.managed(gputurn, "--priority", "low", env=cards.env)
+    low("alloc a 300")
+    outsider = Puppet.native(gputurn, cards.env)
+    outsider("alloc a 500")
+    wait_until(lambda: gputurn.json("devices")["devices"][0]["memory_outside"] >= 450 * MIB, "it")
+    owner("alloc a 400")
+    assert cards.usage().refusals == 0
+    with pytest.raises(Refused):
+        owner("alloc b 150")
+    owner.end()
+    assert low("verify a") == 0
+
+
 def test_a_whole_card_can_be_had_beside_a_desktop(gputurn, cards):
     Puppet.native(gputurn, cards.env)("alloc desktop 50")
     wait_until(lambda: gputurn.json("devices")["devices"][0]["memory_outside"], "the desktop")

@@ -120,17 +120,33 @@ def test_kills_and_stops_of_the_daemon_at_any_moment_change_no_result(gputurn):
     wait_until(lambda: gputurn.json("status")["jobs"] == [], "every job to be gone")
 
 
-@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
-def test_room_taken_while_no_daemon_answered_makes_its_owner_wait_and_not_fail(gputurn, number):
+def take_reserved_room(gputurn, number, taker_priority):
+    """While no daemon answers. Returns both jobs, with the owner in an allocation."""
     card = small_card(gputurn)
     owner = job(gputurn, card, "owner", "--gpu-mem", "40M")
     owner("alloc first 1")
-    taker = job(gputurn, card, "taker")
+    taker = job(gputurn, card, "taker", "--priority", taker_priority)
     daemon = gputurn.daemon_pid()
     os.kill(daemon, signal.SIGSTOP)
     taker("alloc all 60")
     owner.send("alloc second 6")
     wait_until(lambda: card.usage().refusals > 1, "the driver to refuse what had been granted")
     os.kill(daemon, signal.SIGCONT if number == signal.SIGSTOP else number)
+    return owner, taker
+
+
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
+def test_room_taken_while_no_daemon_answered_makes_its_owner_wait_and_not_fail(gputurn, number):
+    owner, taker = take_reserved_room(gputurn, number, "high")
+    gputurn.await_job("owner", state="waiting-memory")
     taker.end()
     owner.receive()
+
+
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
+def test_a_lower_job_is_evicted_from_room_that_it_took_while_no_daemon_answered(gputurn, number):
+    owner, taker = take_reserved_room(gputurn, number, "low")
+    owner.receive()
+    assert owner("verify second") == 0
+    owner.end()
+    assert taker("verify all") == 0
