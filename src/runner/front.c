@@ -50,11 +50,26 @@ static void wait_for_orphaned_command(struct front *front)
     front->ended = waitpid(awaited, &front->status, WNOHANG) != 0;
 }
 
+/* The supervisor stops the front with the command, and may be killed before it undoes that. */
+static void continue_on_news(int relay)
+{
+    fcntl(relay, F_SETOWN, getpid());
+    fcntl(relay, F_SETSIG, SIGCONT);
+    fcntl(relay, F_SETFL, O_ASYNC);
+}
+
+static bool is_for_the_command(const struct front *front, const struct signalfd_siginfo *info)
+{
+    const bool is_news =
+        info->ssi_signo == SIGCONT && info->ssi_code >= POLL_IN && info->ssi_code <= POLL_HUP;
+    return !is_news && info->ssi_signo != SIGCHLD && (pid_t)info->ssi_pid != front->supervisor;
+}
+
 static void on_signal(struct front *front)
 {
     struct signalfd_siginfo info;
-    if (read(front->signals, &info, sizeof info) != sizeof info || info.ssi_signo == SIGCHLD ||
-        (pid_t)info.ssi_pid == front->supervisor) {
+    if (read(front->signals, &info, sizeof info) != sizeof info ||
+        !is_for_the_command(front, &info)) {
         return;
     }
     if (front->relay >= 0) {
@@ -76,6 +91,7 @@ static void on_message(struct front *front)
     } else if (message.kind == GT_RELAY_STARTED) {
         front->command = message.pid;
         prctl(PR_SET_CHILD_SUBREAPER, 1); /* not sooner, or it would adopt a new daemon */
+        continue_on_news(front->relay);
     } else {
         front->ended = true;
         front->status = message.value;

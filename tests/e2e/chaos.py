@@ -90,6 +90,13 @@ class Chaos:
         log = self.gputurn("log", "--limit", "40", status=None).stdout
         return f"{job.name} said {errors!r}, after {self.mishaps[-8:]}\n{log}"
 
+    def account_of_the_stuck(self):
+        account = self.gputurn("status").stdout
+        for job in self.jobs:
+            account += f"{job.name}, after {[m for m in self.mishaps if m[2] == job.name]}: "
+            account += self.gputurn("why", "--pid", job.process.pid, status=None).stdout
+        return account
+
     def named(self, name):
         def name_of(pid):
             with contextlib.suppress(OSError):
@@ -184,7 +191,7 @@ class Chaos:
                     self.cause_mishap()
             self.catch_up(time.monotonic())
             progress_at = time.monotonic() if self.collect() else progress_at
-            assert time.monotonic() < progress_at + PATIENCE, self.gputurn("status").stdout
+            assert time.monotonic() < progress_at + PATIENCE, self.account_of_the_stuck()
             time.sleep(0.02)
         while self.undo:
             self.catch_up(time.monotonic() + 2)

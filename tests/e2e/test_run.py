@@ -135,6 +135,20 @@ def test_the_command_outlives_its_supervisor(gputurn):
     wait_until(lambda: not gputurn.job("tough"), "the job to end")
 
 
+def test_it_does_not_stay_stopped_for_want_of_a_supervisor(gputurn):
+    run, shell = start_shell(gputurn, "read line; exit 9", "--name", "tough")
+    job = wait_until(lambda: (job := gputurn.job("tough"))["pids"] and job, "its pid")
+    wait_until(lambda: state_of(run.pid) == "S", "it to hear that the command has started")
+    os.kill(shell, signal.SIGSTOP)
+    assert os.WIFSTOPPED(os.waitpid(run.pid, os.WUNTRACED)[1])
+    os.kill(job["supervisor_pid"], signal.SIGKILL)
+    wait_until(lambda: state_of(run.pid) == "S", "it to take the supervisor's place")
+    assert state_of(shell) == "T"
+    os.kill(shell, signal.SIGCONT)
+    run.communicate("\n", timeout=PATIENCE)
+    assert run.returncode == 9
+
+
 def test_it_returns_with_its_command_and_the_job_lasts_until_the_last_descendant(gputurn):
     script = "setsid sleep 600 <&- >&- 2>&- & echo $!"
     orphan = int(gputurn("run", "--name", "parent", "--cpus", "1", "sh", "-c", script).stdout)
