@@ -58,7 +58,7 @@ def test_report_leaves_the_job_running(gputurn):
 def test_kernel_that_outlasts_the_limit(gputurn):
     whole = {"GPUTURN_SLICE": "off"}  # each finished slice is progress
     job = Puppet.managed(gputurn, "--stall", "1500ms", "--on-stall", "kill", env=whole)
-    job.send("kernels 1 600000\nfinish")
+    job.send("kernels 1 500000\nfinish")
     assert job.process.wait(PATIENCE) == 124
     assert "stir, which has been running" in job.process.stderr.read()
 

@@ -63,7 +63,7 @@ def test_held(gputurn):
     urgent = Puppet.managed(gputurn, "--name", "proof", "--priority", "urgent")
     low("busy 1")
     urgent("kernel block_proof")
-    urgent("kernels 1 600000")
+    urgent("kernels 1 500000")
     gputurn.await_job("bulk", state="held")
     for target in ["bulk"], ["--pid", low("pid")]:
         finding = answer(gputurn, *target)
@@ -99,7 +99,7 @@ def test_kernel_that_does_not_end(gputurn):
     job = Puppet.managed(gputurn, "--name", "endless")
     pid = job("pid")
     job("kernel bulk_proof")
-    job("kernels 1 600000")
+    job("kernels 1 500000")
     job.send("finish")
     await_work(gputurn, "endless", "running", 1)
     # Before its first slice, the process may be seen compiling.

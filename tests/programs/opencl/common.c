@@ -145,7 +145,11 @@ void release_stirrer(const struct stirrer *stirrer)
 void prepare_stir(struct stirrer *stirrer, double milliseconds)
 {
     const cl_uint salt = ++stirrer->launches;
-    const cl_uint rounds = (cl_uint)(milliseconds * ROUNDS_PER_MILLISECOND / STATE_WORDS);
+    const double wanted = milliseconds * ROUNDS_PER_MILLISECOND / STATE_WORDS;
+    if (wanted > CL_UINT_MAX) {
+        die("a kernel cannot last %g ms", milliseconds);
+    }
+    const cl_uint rounds = (cl_uint)wanted;
     MUST(clSetKernelArg(stirrer->kernel, 0, sizeof(cl_mem), &stirrer->state));
     MUST(clSetKernelArg(stirrer->kernel, 1, sizeof salt, &salt));
     MUST(clSetKernelArg(stirrer->kernel, 2, sizeof rounds, &rounds));
