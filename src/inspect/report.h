@@ -59,8 +59,12 @@ struct gt_frame {
     char source[64]; /* "file:line", or empty */
 };
 
+enum {
+    GT_STACK_FRAMES = 32
+};
+
 struct gt_stack {
-    struct gt_frame frames[32]; /* innermost first */
+    struct gt_frame frames[GT_STACK_FRAMES]; /* innermost first */
     size_t count;
 };
 

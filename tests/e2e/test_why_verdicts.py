@@ -223,6 +223,20 @@ def test_full_file_system(gputurn, folder):
     assert ("/dev/shm is full" if folder == "/dev/shm" else "file system is full") in said
 
 
+def test_a_stack_is_whole_even_if_its_debugging_information_never_loads(gputurn):
+    script = (
+        f"objcopy --only-keep-debug {stuck.STUCK} far.debug\n"
+        f"objcopy --strip-debug --add-gnu-debuglink=far.debug {stuck.STUCK} far\n"
+        "rm far.debug; mkfifo far.debug\n"  # opens as slowly as a file on a stalled server
+        "ulimit -Sl 64; ./far mlock"
+    )
+    shell, _ = stuck.start(gputurn, script, "stuck")
+    report = gputurn.json("why", "--pid", shell.pid)
+    functions = [frame["function"] for frame in report["findings"][0]["stack"]]
+    assert "pin_buffer" in functions and "main" in functions
+    assert any("debugging information did not load" in note for note in report["not_seen"])
+
+
 def test_terminal(gputurn):
     master, terminal = pty.openpty()
     with os.fdopen(master), os.fdopen(terminal):

@@ -51,14 +51,20 @@ static pid_t spawn_helper(char *path, int input, int output)
     return started ? pid : -1;
 }
 
-static void read_frames(int fd, gt_nanos deadline, struct gt_stack *stack)
+/* Returns false if the helper was still at work at the deadline. */
+static bool read_frames(int fd, gt_nanos deadline, struct gt_stack *stack)
 {
-    /* Each frame is one write, and smaller than PIPE_BUF, so it arrives whole. */
-    while (stack->count < GT_COUNT(stack->frames) && gt_await_fd(fd, POLLIN, deadline) &&
-           read(fd, &stack->frames[stack->count], sizeof(struct gt_frame)) ==
-               sizeof(struct gt_frame)) {
-        stack->count++;
+    while (gt_await_fd(fd, POLLIN, deadline)) {
+        /* Each message is one write, and smaller than PIPE_BUF, so it arrives whole. */
+        struct gt_frame_message message;
+        if (read(fd, &message, sizeof message) != sizeof message || message.depth > stack->count ||
+            message.depth >= GT_STACK_FRAMES) {
+            return true;
+        }
+        stack->frames[message.depth] = message.frame;
+        stack->count = GT_MAX(stack->count, message.depth + 1);
     }
+    return false;
 }
 
 static bool start_helper(struct gt_stack_request *request, struct helper *helper)
@@ -89,7 +95,7 @@ static bool start_helper(struct gt_stack_request *request, struct helper *helper
 static void finish_helper(struct gt_stack_request *request, struct helper *helper,
                           gt_nanos deadline)
 {
-    read_frames(helper->output, deadline, request->stack);
+    const bool ended = read_frames(helper->output, deadline, request->stack);
     /* Where SIGCHLD is ignored, an ended helper's pid is free at once: ask before signalling. */
     if (waitpid(helper->pid, NULL, WNOHANG) == 0) {
         kill(helper->pid, SIGKILL);
@@ -99,6 +105,9 @@ static void finish_helper(struct gt_stack_request *request, struct helper *helpe
     helper->pid = 0;
     if (request->stack->count == 0) {
         gt_fail(&request->error, "no frame could be named in the time allowed");
+    } else if (!ended) {
+        gt_fail(&request->error, "debugging information did not load in the time allowed, so "
+                                 "lines and names may be missing");
     }
 }
 

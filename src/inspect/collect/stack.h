@@ -8,7 +8,13 @@
 struct gt_stack_request {
     const struct gt_thread_facts *thread; /* NULL for none */
     struct gt_stack *stack;
-    struct gt_error error; /* empty unless no frame was named */
+    struct gt_error error; /* empty unless the stack is missing or incomplete */
+};
+
+/* What the helper writes. It replaces an earlier frame of the same depth. */
+struct gt_frame_message {
+    size_t depth;
+    struct gt_frame frame;
 };
 
 /* Gives up at `deadline`, keeping the frames that it has by then. */

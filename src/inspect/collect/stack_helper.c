@@ -1,6 +1,7 @@
 /*
- * gputurn-stack: reads a gt_snapshot from standard input and writes a gt_frame for each call.
- * It works from the copy, so the thread is not held while debugging information loads.
+ * gputurn-stack: reads a gt_snapshot from standard input and writes a gt_frame_message for each
+ * call. It works from the copy, so the thread is not held while debugging information loads. That
+ * can take longer than anyone waits, so it first writes the whole stack without it.
  */
 #include <dlfcn.h>
 #include <elfutils/libdwfl.h>
@@ -12,11 +13,21 @@
 #include "base/error.h"
 #include "base/lifetime.h"
 #include "base/text.h"
-#include "inspect/facts.h"
-#include "inspect/report.h"
+#include "inspect/collect/stack.h"
 
 /* In case the program that should stop this one has been killed. */
 #define LONGEST_LIFE_SECONDS 20
+
+enum detail {
+    DETAIL_SYMBOLS, /* of the mapped files themselves */
+    DETAIL_DEBUGGING,
+};
+
+struct walk {
+    Dwfl *dwfl;
+    enum detail detail;
+    size_t depth;
+};
 
 static struct gt_snapshot snapshot;
 
@@ -65,7 +76,8 @@ static void copy_function_name(const char *symbol, struct gt_frame *frame)
     free(plain);
 }
 
-static void describe(Dwfl_Module *module, Dwarf_Addr address, struct gt_frame *frame)
+static void describe(Dwfl_Module *module, Dwarf_Addr address, enum detail detail,
+                     struct gt_frame *frame)
 {
     Dwarf_Addr start = 0;
     const char *file = dwfl_module_info(module, NULL, &start, NULL, NULL, NULL, NULL, NULL);
@@ -76,7 +88,7 @@ static void describe(Dwfl_Module *module, Dwarf_Addr address, struct gt_frame *f
     } else {
         gt_format(frame->function, sizeof frame->function, "+0x%" PRIx64, address - start);
     }
-    Dwfl_Line *line = dwfl_module_getsrc(module, address);
+    Dwfl_Line *line = detail == DETAIL_DEBUGGING ? dwfl_module_getsrc(module, address) : NULL;
     int number = 0;
     const char *source = line ? dwfl_lineinfo(line, NULL, &number, NULL, NULL, NULL) : NULL;
     if (source) {
@@ -86,44 +98,61 @@ static void describe(Dwfl_Module *module, Dwarf_Addr address, struct gt_frame *f
 
 static int write_frame(Dwfl_Frame *state, void *argument)
 {
+    struct walk *walk = argument;
     Dwarf_Addr address = 0;
     bool exact = false;
     if (!dwfl_frame_pc(state, &address, &exact)) {
         return DWARF_CB_ABORT;
     }
     address -= !exact; /* a return address may already belong to the next line */
-    struct gt_frame frame = {0};
-    Dwfl_Module *module = dwfl_addrmodule(argument, address);
+    struct gt_frame_message message = {.depth = walk->depth++};
+    Dwfl_Module *module = dwfl_addrmodule(walk->dwfl, address);
     if (module) {
-        describe(module, address, &frame);
+        describe(module, address, walk->detail, &message.frame);
     } else {
-        gt_format(frame.function, sizeof frame.function, "0x%" PRIx64, address);
+        gt_format(message.frame.function, sizeof message.frame.function, "0x%" PRIx64, address);
     }
-    return write(STDOUT_FILENO, &frame, sizeof frame) == sizeof frame ? DWARF_CB_OK
-                                                                      : DWARF_CB_ABORT;
+    const bool written = write(STDOUT_FILENO, &message, sizeof message) == sizeof message;
+    return written && walk->depth < GT_STACK_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
-int main(void)
+static int find_no_debuginfo(Dwfl_Module *module GT_UNUSED, void **data GT_UNUSED,
+                             const char *name GT_UNUSED, Dwarf_Addr base GT_UNUSED,
+                             const char *file GT_UNUSED, const char *link GT_UNUSED,
+                             GElf_Word checksum GT_UNUSED, char **found GT_UNUSED)
 {
-    static const Dwfl_Callbacks files = {.find_elf = dwfl_linux_proc_find_elf,
-                                         .find_debuginfo = dwfl_standard_find_debuginfo};
+    return -1;
+}
+
+static bool write_stack(enum detail detail)
+{
     static const Dwfl_Thread_Callbacks threads = {.next_thread = next_thread,
                                                   .memory_read = read_word,
                                                   .set_initial_registers = set_registers};
-    gt_limit_lifetime(LONGEST_LIFE_SECONDS);
-    if (pread(STDIN_FILENO, &snapshot, sizeof snapshot, 0) != sizeof snapshot ||
-        snapshot.stack_size > sizeof snapshot.stack) {
-        gt_warn("gputurn-stack is a part of 'gputurn why', and is not run by hand");
-        return EXIT_FAILURE;
-    }
+    const Dwfl_Callbacks files = {.find_elf = dwfl_linux_proc_find_elf,
+                                  .find_debuginfo = detail == DETAIL_DEBUGGING
+                                                        ? dwfl_standard_find_debuginfo
+                                                        : find_no_debuginfo};
     Dwfl *dwfl = dwfl_begin(&files);
     const bool ready = dwfl && dwfl_linux_proc_report(dwfl, snapshot.tid) == 0 &&
                        dwfl_report_end(dwfl, NULL, NULL) == 0 &&
                        dwfl_attach_state(dwfl, NULL, snapshot.tid, &threads, NULL);
     if (ready) {
         /* Unwinding often ends in an error, at the last frame that the copy reaches. */
-        dwfl_getthread_frames(dwfl, snapshot.tid, write_frame, dwfl);
+        dwfl_getthread_frames(dwfl, snapshot.tid, write_frame, &(struct walk){dwfl, detail, 0});
     }
     dwfl_end(dwfl);
-    return ready ? EXIT_SUCCESS : EXIT_FAILURE;
+    return ready;
+}
+
+int main(void)
+{
+    gt_limit_lifetime(LONGEST_LIFE_SECONDS);
+    if (pread(STDIN_FILENO, &snapshot, sizeof snapshot, 0) != sizeof snapshot ||
+        snapshot.stack_size > sizeof snapshot.stack) {
+        gt_warn("gputurn-stack is a part of 'gputurn why', and is not run by hand");
+        return EXIT_FAILURE;
+    }
+    const bool written = write_stack(DETAIL_SYMBOLS) && write_stack(DETAIL_DEBUGGING);
+    return written ? EXIT_SUCCESS : EXIT_FAILURE;
 }
