@@ -151,11 +151,11 @@ struct gt_trace {
 struct gt_snapshot {
     pid_t tid;
     uint64_t pc;
-    uint64_t sp;
     uint64_t registers[GT_SNAPSHOT_REGISTERS]; /* in DWARF's order */
     uint32_t known_registers;                  /* one bit for each */
+    uint64_t stack_start;
     size_t stack_size;
-    unsigned char stack[128 * 1024]; /* upwards from sp */
+    unsigned char stack[128 * 1024];
 };
 
 /* Totals when read from /proc; in gt_thread_facts, how much they grew during the watch. */

@@ -30,7 +30,7 @@ def settled(ask, groups):
 
     def answer():
         report = ask()
-        # A stack cannot be unwound from every instruction. Ranks in MPI are told last.
+        # Ranks in MPI are told last.
         whole = "called from main" in (report["findings"][-1].get("mpi_call") or "")
         return report if len(report["findings"]) == groups and whole else None
 

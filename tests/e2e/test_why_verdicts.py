@@ -1,6 +1,7 @@
 """One look gives a stuck program's verdict, culprit and cause, and no alarm for a healthy one."""
 
 import os
+import platform
 import pty
 from typing import NamedTuple
 
@@ -235,6 +236,31 @@ def test_a_stack_is_whole_even_if_its_debugging_information_never_loads(gputurn)
     functions = [frame["function"] for frame in report["findings"][0]["stack"]]
     assert "pin_buffer" in functions and "main" in functions
     assert any("debugging information did not load" in note for note in report["not_seen"])
+
+
+# A loop may be caught at any instruction, so these stay at the awkward ones.
+AWKWARD_PLACES = {
+    # As for a PLT entry, the frame's address depends on rip: here it is rsp + 8 + (rip & 0).
+    "plt": ".cfi_escape 0x0f, 7, 0x77, 8, 0x80, 0, 0x30, 0x1a, 0x22",
+    "epilogue": "push %rbp; .cfi_offset %rbp, -16; pop %rbp",
+}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="its program is in x86 assembly")
+@pytest.mark.parametrize("place", AWKWARD_PLACES)
+def test_a_stack_is_whole_from_any_instruction(gputurn, place):
+    (gputurn.dir / "stay.c").write_text(
+        f"""#include <stdio.h>
+        #include <unistd.h>
+        __asm__(".text; stay: .cfi_startproc; {AWKWARD_PLACES[place]}; 1: jmp 1b; .cfi_endproc");
+        void stay(void);
+        void caller(void) {{ dprintf(1, "stuck %d\\n", getpid()); stay(); }}
+        int main(void) {{ caller(); }}
+        """
+    )
+    shell, _ = stuck.start(gputurn, "gcc -O0 stay.c -o stay && ./stay", "stuck")
+    stack = first_finding(gputurn, shell.pid, "spinning")["stack"]
+    assert [frame["function"] for frame in stack[1:3]] == ["caller", "main"]
 
 
 def test_terminal(gputurn):

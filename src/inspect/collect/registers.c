@@ -26,6 +26,7 @@ static bool read_set(pid_t tid, long set, void *out, size_t size)
 
 enum {
     GENERAL_COUNT = 16,
+    UNWINDING_COUNT = 17, /* the rule for a PLT entry reads rip as one more */
     STACK_POINTER = 7,
     RED_ZONE = 128, /* leaf functions keep variables this far below the stack pointer */
 };
@@ -36,7 +37,7 @@ static bool read_registers(pid_t tid, struct registers *out)
     const bool ok = read_set(tid, NT_PRSTATUS, &r, sizeof r);
     *out = (struct registers){r.rip,
                               {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9,
-                               r.r10, r.r11, r.r12, r.r13, r.r14, r.r15}};
+                               r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip}};
     return ok;
 }
 
@@ -64,6 +65,7 @@ void gt_restart_interrupted_call(pid_t tid)
 
 enum {
     GENERAL_COUNT = 32,
+    UNWINDING_COUNT = 32,
     STACK_POINTER = 31,
     RED_ZONE = 0,
 };
@@ -89,14 +91,21 @@ void gt_restart_interrupted_call(pid_t tid GT_UNUSED)
 
 #endif
 
+static bool copy_stack_from(uint64_t start, struct gt_snapshot *snapshot)
+{
+    snapshot->stack_start = start;
+    snapshot->stack_size =
+        gt_proc_read_memory(snapshot->tid, start, snapshot->stack, sizeof snapshot->stack);
+    return snapshot->stack_size > 0;
+}
+
 static bool copy_stack(pid_t tid, uint64_t pc, struct gt_snapshot *snapshot)
 {
+    const uint64_t sp = snapshot->registers[STACK_POINTER];
     snapshot->tid = tid;
     snapshot->pc = pc;
-    snapshot->sp = snapshot->registers[STACK_POINTER];
-    snapshot->stack_size =
-        gt_proc_read_memory(tid, snapshot->sp, snapshot->stack, sizeof snapshot->stack);
-    return snapshot->stack_size > 0;
+    /* Until a function returns, its rules look for the registers that it has popped below sp. */
+    return copy_stack_from(sp - RED_ZONE, snapshot) || copy_stack_from(sp, snapshot);
 }
 
 bool gt_take_snapshot(pid_t tid, struct gt_snapshot *snapshot)
@@ -106,7 +115,7 @@ bool gt_take_snapshot(pid_t tid, struct gt_snapshot *snapshot)
         return false;
     }
     memcpy(snapshot->registers, registers.general, sizeof snapshot->registers);
-    snapshot->known_registers = (uint32_t)((UINT64_C(1) << GENERAL_COUNT) - 1);
+    snapshot->known_registers = (uint32_t)((UINT64_C(1) << UNWINDING_COUNT) - 1);
     return copy_stack(tid, registers.pc, snapshot);
 }
 

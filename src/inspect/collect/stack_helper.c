@@ -41,7 +41,7 @@ static pid_t next_thread(Dwfl *dwfl GT_UNUSED, void *argument GT_UNUSED, void **
 static bool read_word(Dwfl *dwfl GT_UNUSED, Dwarf_Addr address, Dwarf_Word *word,
                       void *argument GT_UNUSED)
 {
-    const uint64_t offset = address - snapshot.sp;
+    const uint64_t offset = address - snapshot.stack_start;
     if (offset >= snapshot.stack_size || snapshot.stack_size - offset < sizeof *word) {
         return false;
     }
