@@ -1,10 +1,10 @@
 """The harness keeps the promises that other tests rely on. Nothing here runs under gputurn."""
 
 import os
-import subprocess
 
 import pytest
-from harness import PATIENCE, ROOT, Instance
+
+from harness import ROOT, Instance
 
 # Forks, execs and exits over and over, as the start of a daemon does once.
 RELAY = 'if [ -e "$1" ]; then sh -c "$0" "$0" "$1" & else echo escaped; fi'
@@ -42,11 +42,10 @@ LEAK = "==82==ERROR: LeakSanitizer: detected memory leaks\n"
     ids=["empty", "lost-threads", "leak", "undefined", "unknown"],
 )
 def test_every_sanitizer_log_fails_the_run_unless_it_only_tells_of_a_lost_thread(
-    tmp_path, log, fails
+    gputurn, tmp_path, log, fails
 ):
     (tmp_path / "asan.82").write_text(log)
     (tmp_path / "asan.99").write_text(LOST_THREAD)
-    command = (ROOT / "tests" / "sanitizer-verdict", tmp_path)
-    verdict = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    verdict = gputurn.native(ROOT / "tests" / "sanitizer-verdict", tmp_path, status=None)
     expected = (1, f"{tmp_path}/asan.82:\n{log}") if fails else (0, "")
     assert (verdict.returncode, verdict.stderr) == expected

@@ -258,7 +258,8 @@ def test_a_stack_is_whole_from_any_instruction(gputurn, place):
         int main(void) {{ caller(); }}
         """
     )
-    shell, _ = stuck.start(gputurn, "gcc -O0 stay.c -o stay && ./stay", "stuck")
+    gputurn.native("cc", "-O0", "stay.c", "-o", "stay", cwd=gputurn.dir)
+    shell, _ = stuck.start(gputurn, "./stay", "stuck")
     stack = first_finding(gputurn, shell.pid, "spinning")["stack"]
     assert [frame["function"] for frame in stack[1:3]] == ["caller", "main"]
 
