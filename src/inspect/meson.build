@@ -49,7 +49,7 @@ inspect = declare_dependency(
 executable(
   'gputurn-stack',
   'collect/stack_helper.c',
-  dependencies: [base, dependency('libdw'), dl],
+  dependencies: [os, dependency('libdw'), dl],
   install: true,
   install_dir: helper_dir,
 )

@@ -28,7 +28,7 @@ leaks = declare_dependency(
 executable(
   'gputurn-symbols',
   'symbols_helper.c',
-  dependencies: [base, dependency('libdw'), dl],
+  dependencies: [os, dependency('libdw'), dl],
   install: true,
   install_dir: helper_dir,
 )

@@ -2,7 +2,6 @@
  * gputurn-symbols: names addresses in files. It is a process of its own because a program chooses
  * the files, and debugging information can be huge or damaged.
  */
-#include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
@@ -18,6 +17,7 @@
 #include "base/lifetime.h"
 #include "base/text.h"
 #include "leaks/symbols.h"
+#include "os/demangle.h"
 
 /* In case the program that should stop this one has been killed. */
 #define LONGEST_LIFE_SECONDS 60
@@ -90,22 +90,9 @@ static Dwfl_Module *module_for(const struct gt_symbol_question *question)
     return file->module;
 }
 
-/* Uses C++'s own demangler where the machine has one. */
 static void set_function(struct gt_symbol *symbol, const char *name)
 {
-    static char *(*demangle)(const char *, char *, size_t *, int *);
-    const bool is_mangled = gt_starts_with(name, "_Z");
-    void *library = is_mangled && !demangle ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
-    if (library) {
-        *(void **)&demangle = dlsym(library, "__cxa_demangle");
-    }
-    gt_copy(symbol->function, sizeof symbol->function, name);
-    symbol->function[strcspn(symbol->function, "@")] = '\0';
-    char *plain = is_mangled && demangle ? demangle(symbol->function, NULL, NULL, NULL) : NULL;
-    if (plain) {
-        gt_copy(symbol->function, sizeof symbol->function, plain);
-    }
-    free(plain);
+    gt_demangle(symbol->function, sizeof symbol->function, name);
 }
 
 static const char *name_of(Dwarf_Die *function)

@@ -3,6 +3,7 @@ unit_tests = {
   'ranking': [client],
   'record_lines': [inspect],
   'config': [config, os],
+  'demangle': [os],
   'drm': [devices],
   'checks': [doctor],
   'diagnose': [inspect],

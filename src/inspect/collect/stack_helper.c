@@ -3,7 +3,6 @@
  * call. It works from the copy, so the thread is not held while debugging information loads. That
  * can take longer than anyone waits, so it first writes the whole stack without it.
  */
-#include <dlfcn.h>
 #include <elfutils/libdwfl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,6 +13,7 @@
 #include "base/lifetime.h"
 #include "base/text.h"
 #include "inspect/collect/stack.h"
+#include "os/demangle.h"
 
 /* In case the program that should stop this one has been killed. */
 #define LONGEST_LIFE_SECONDS 20
@@ -62,20 +62,6 @@ static bool set_registers(Dwfl_Thread *thread, void *argument GT_UNUSED)
     return true;
 }
 
-/* Uses C++'s own demangler where the machine has one. */
-static void copy_function_name(const char *symbol, struct gt_frame *frame)
-{
-    char *(*demangle)(const char *, char *, size_t *, int *) = NULL;
-    void *library = gt_starts_with(symbol, "_Z") ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
-    if (library) {
-        *(void **)&demangle = dlsym(library, "__cxa_demangle");
-    }
-    char *plain = demangle ? demangle(symbol, NULL, NULL, NULL) : NULL;
-    gt_copy(frame->function, sizeof frame->function, plain ? plain : symbol);
-    frame->function[strcspn(frame->function, "@")] = '\0';
-    free(plain);
-}
-
 static void describe(Dwfl_Module *module, Dwarf_Addr address, enum detail detail,
                      struct gt_frame *frame)
 {
@@ -84,7 +70,7 @@ static void describe(Dwfl_Module *module, Dwarf_Addr address, enum detail detail
     gt_copy(frame->module, sizeof frame->module, file ? gt_basename(file) : "");
     const char *symbol = dwfl_module_addrname(module, address);
     if (symbol) {
-        copy_function_name(symbol, frame);
+        gt_demangle(frame->function, sizeof frame->function, symbol);
     } else {
         gt_format(frame->function, sizeof frame->function, "+0x%" PRIx64, address - start);
     }
