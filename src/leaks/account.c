@@ -308,7 +308,7 @@ json_t *gt_account_write(const struct gt_account_request *request)
     for (size_t i = 0; i < censuses->count; i++) {
         gt_entries_of_objects(&view, &censuses->items[i], holders);
     }
-    gt_stacks_name(&view.stacks, request->deadline);
+    const bool names_complete = gt_stacks_name(&view.stacks, request->deadline);
     if (on_device) {
         add_jobs(&account, holders);
     }
@@ -320,6 +320,9 @@ json_t *gt_account_write(const struct gt_account_request *request)
     add_holders(&account, holders);
     if (account.asker) {
         add_resources(&account);
+    }
+    if (!names_complete) {
+        gt_lines_add(account.lines, "  Note: %s.", GT_NAMES_INCOMPLETE);
     }
     return account.lines;
 }

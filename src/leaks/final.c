@@ -44,7 +44,8 @@ json_t *gt_final_end(struct gt_final_report *report, const json_t *rules, uint64
     json_t *leaks = json_object_get(found, "leaks");
     json_t *misuses = json_object_get(found, "misuses");
     json_t *counted_rules = rules ? json_deep_copy(rules) : json_array();
-    gt_stacks_name(&report->view.stacks, gt_now() + NAMING_PATIENCE);
+    const bool names_complete = gt_stacks_name(&report->view.stacks, gt_now() + NAMING_PATIENCE);
+    json_object_set_new(found, "names_complete", json_boolean(names_complete));
     gt_entries_tidy(leaks, GT_VIEW_LEAKED);
     gt_entries_tidy(misuses, GT_VIEW_LEAKED);
     const size_t suppressed =
@@ -170,6 +171,9 @@ static void add_caveats(json_t *lines, const json_t *document)
                          " more objects or misuses than could be recorded",
                          pid, name, gt_json_count(process, "unrecorded"));
         }
+    }
+    if (!gt_json_flag(document, "clean") && !gt_json_flag(document, "names_complete")) {
+        gt_lines_add(lines, "%s, and suppressions of them may not match", GT_NAMES_INCOMPLETE);
     }
     if (gt_json_count(document, "processes_running") > 0) {
         gt_lines_add(lines,

@@ -22,6 +22,10 @@ struct gt_phrase gt_entry_processes(const json_t *entry);
 /* The innermost frames of the entry's stack, indented by that many spaces. */
 void gt_lines_add_stack(json_t *lines, const json_t *entry, int indent, size_t most_frames);
 
+/* For a report whose stacks gt_stacks_name could not complete. */
+#define GT_NAMES_INCOMPLETE \
+    "debugging information could not be read in time, so lines and names may be missing"
+
 /* What the entry keeps alive, with a few frames for each. */
 void gt_lines_add_kept(json_t *lines, const json_t *entry, int indent);
 

@@ -126,7 +126,8 @@ json_t *gt_live_report(uint64_t job, const struct gt_censuses *censuses, const j
         add_process(report, censuses, i, status);
         gt_entries_of_objects(&view, &censuses->items[i], sites);
     }
-    gt_stacks_name(&view.stacks, gt_now() + NAMING_PATIENCE);
+    const bool names_complete = gt_stacks_name(&view.stacks, gt_now() + NAMING_PATIENCE);
+    json_object_set_new(report, "names_complete", json_boolean(names_complete));
     gt_entries_tidy(sites, view.viewpoint);
     for (size_t i = 0; i < json_array_size(sites); i++) {
         json_t *site = json_array_get(sites, i);
@@ -214,6 +215,10 @@ json_t *gt_live_lines(const json_t *report, size_t limit)
     if (shown < count) {
         gt_lines_add(lines, "%s", "");
         gt_lines_add(lines, "And %zu more sites; --limit 0 shows them all.", count - shown);
+    }
+    if (!gt_json_flag(report, "names_complete")) {
+        gt_lines_add(lines, "%s", "");
+        gt_lines_add(lines, "Note: %s.", GT_NAMES_INCOMPLETE);
     }
     return lines;
 }

@@ -18,6 +18,7 @@
 #include "os/install.h"
 
 #define MOST_CRASHES 4
+#define FALLBACK_PART 4 /* the last quarter of the time is kept for symbol tables */
 
 struct helper {
     pid_t pid;
@@ -36,7 +37,8 @@ static json_t *ask_later(struct gt_stacks *stacks, const struct gt_census *censu
     gt_format(key, sizeof key, "%" PRIx64 " %s %s", address, id, module->path);
     if (!json_object_get(stacks->questions, key)) {
         /* Paths are any bytes, so Jansson only carries these. */
-        const struct gt_symbol_question question = {address, census->pid, *module};
+        const struct gt_symbol_question question = {
+            .address = address, .pid = census->pid, .module = *module};
         json_object_set_new_nocheck(stacks->questions, key,
                                     json_stringn_nocheck((const char *)&question, sizeof question));
     }
@@ -102,11 +104,14 @@ static void stop_helper(struct helper *helper)
 }
 
 /* NULL if the helper has died, or is late. */
-static json_t *ask(const struct helper *helper, const json_t *question, gt_nanos deadline)
+static json_t *ask(const struct helper *helper, const json_t *stored, enum gt_symbol_detail detail,
+                   gt_nanos deadline)
 {
     static struct gt_symbol symbols[GT_MOST_INLINED];
-    const ssize_t got = send(helper->socket, json_string_value(question),
-                             json_string_length(question), MSG_NOSIGNAL) > 0 &&
+    struct gt_symbol_question question;
+    memcpy(&question, json_string_value(stored), sizeof question);
+    question.detail = detail;
+    const ssize_t got = send(helper->socket, &question, sizeof question, MSG_NOSIGNAL) > 0 &&
                                 gt_await_fd(helper->socket, POLLIN, deadline)
                             ? recv(helper->socket, symbols, sizeof symbols, 0)
                             : 0;
@@ -124,19 +129,22 @@ static json_t *ask(const struct helper *helper, const json_t *question, gt_nanos
     return frames;
 }
 
-static json_t *ask_all(json_t *questions, gt_nanos deadline)
+static void ask_unanswered(json_t *questions, enum gt_symbol_detail detail, gt_nanos deadline,
+                           json_t *answers)
 {
-    json_t *answers = json_object();
     struct helper helper = {.socket = -1};
     unsigned crashes = 0;
     const char *key = NULL;
     json_t *question = NULL;
     json_object_foreach (questions, key, question) {
+        if (json_object_get(answers, key)) {
+            continue;
+        }
         if (gt_now() >= deadline || crashes == MOST_CRASHES ||
             (helper.socket < 0 && !start_helper(&helper))) {
             break;
         }
-        json_t *answer = ask(&helper, question, deadline);
+        json_t *answer = ask(&helper, question, detail, deadline);
         if (answer) {
             json_object_set_new_nocheck(answers, key, answer);
         } else {
@@ -145,7 +153,6 @@ static json_t *ask_all(json_t *questions, gt_nanos deadline)
         }
     }
     stop_helper(&helper);
-    return answers;
 }
 
 /* One address is several frames where functions were inlined. What calls main is left out. */
@@ -169,9 +176,13 @@ static void complete(json_t *stack, const json_t *keys, const json_t *answers)
     }
 }
 
-void gt_stacks_name(struct gt_stacks *stacks, gt_nanos deadline)
+bool gt_stacks_name(struct gt_stacks *stacks, gt_nanos deadline)
 {
-    json_auto_t *answers = ask_all(stacks->questions, deadline);
+    json_auto_t *answers = json_object();
+    const gt_nanos kept = GT_MAX(deadline - gt_now(), 0) / FALLBACK_PART;
+    ask_unanswered(stacks->questions, GT_SYMBOL_DEBUGGING, deadline - kept, answers);
+    const bool is_complete = json_object_size(answers) == json_object_size(stacks->questions);
+    ask_unanswered(stacks->questions, GT_SYMBOL_TABLE, deadline, answers);
     for (size_t i = 0; i < json_array_size(stacks->waiting); i++) {
         const json_t *pair = json_array_get(stacks->waiting, i);
         complete(json_array_get(pair, 0), json_array_get(pair, 1), answers);
@@ -179,4 +190,5 @@ void gt_stacks_name(struct gt_stacks *stacks, gt_nanos deadline)
     json_decref(stacks->waiting);
     json_decref(stacks->questions);
     *stacks = (struct gt_stacks){0};
+    return is_complete;
 }

@@ -16,5 +16,8 @@ struct gt_stacks {
 /* A new array, which gt_stacks_name completes in place. */
 json_t *gt_stack_of(struct gt_stacks *stacks, const struct gt_census *census, gt_site_index site);
 
-/* Names them in a helper, as far as it gets by `deadline`. Leaves `stacks` empty. */
-void gt_stacks_name(struct gt_stacks *stacks, gt_nanos deadline);
+/*
+ * Names them in a helper, as far as it gets by `deadline`, and leaves `stacks` empty. Returns false
+ * if debugging information was too slow or damaged, so that some have a function's name at most.
+ */
+bool gt_stacks_name(struct gt_stacks *stacks, gt_nanos deadline);

@@ -5,10 +5,16 @@
 
 #define GT_MOST_INLINED 16
 
+enum gt_symbol_detail {
+    GT_SYMBOL_TABLE,     /* of the file itself: a function's name, and no more */
+    GT_SYMBOL_DEBUGGING, /* lines and inlined functions too */
+};
+
 struct gt_symbol_question {
     uint64_t address; /* in the module's file */
     int64_t pid;      /* of a process that may see other files, if it still runs */
     struct gt_module_record module;
+    enum gt_symbol_detail detail; /* the same in all that one helper is asked */
 };
 
 /* An answer is one message with at least one of these, innermost first. Unknown parts are empty. */

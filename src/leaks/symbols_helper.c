@@ -17,6 +17,7 @@
 #include "base/lifetime.h"
 #include "base/text.h"
 #include "leaks/symbols.h"
+#include "os/debuginfo.h"
 #include "os/demangle.h"
 
 /* In case the program that should stop this one has been killed. */
@@ -39,15 +40,18 @@ static bool has_build_id(Dwfl_Module *module, const struct gt_module_record *rec
            (size == (int)record->build_id_size && memcmp(id, record->build_id, (size_t)size) == 0);
 }
 
-static bool try_file(struct opened *file, const char *path)
+static bool try_file(struct opened *file, const char *path, enum gt_symbol_detail detail)
 {
-    static const Dwfl_Callbacks callbacks = {.find_debuginfo = dwfl_standard_find_debuginfo};
+    static const Dwfl_Callbacks callbacks[] = {
+        [GT_SYMBOL_TABLE] = {.find_debuginfo = gt_find_no_debuginfo},
+        [GT_SYMBOL_DEBUGGING] = {.find_debuginfo = dwfl_standard_find_debuginfo},
+    };
     struct stat status;
     /* Merely opening a device or a pipe can have effects. */
     GT_AUTO_CLOSE int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode)
                                ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY)
                                : -1;
-    Dwfl *session = fd >= 0 ? dwfl_begin(&callbacks) : NULL;
+    Dwfl *session = fd >= 0 ? dwfl_begin(&callbacks[detail]) : NULL;
     Dwfl_Module *module = session ? dwfl_report_elf(session, path, path, fd, 0, true) : NULL;
     if (module) {
         gt_take_fd(&fd);
@@ -84,8 +88,9 @@ static Dwfl_Module *module_for(const struct gt_symbol_question *question)
               record->path);
     gt_format(its_executable, sizeof its_executable, "/proc/%" PRId64 "/exe", question->pid);
     /* The pid may be another's by now, so only a build id can vouch for those two. */
-    if (!try_file(file, record->path) && record->build_id_size > 0 && !try_file(file, as_it_sees)) {
-        try_file(file, its_executable);
+    if (!try_file(file, record->path, question->detail) && record->build_id_size > 0 &&
+        !try_file(file, as_it_sees, question->detail)) {
+        try_file(file, its_executable, question->detail);
     }
     return file->module;
 }
@@ -194,11 +199,11 @@ static size_t read_debugging_information(Dwarf_Die *unit, Dwarf_Addr address,
     return last + 1;
 }
 
-static size_t describe(Dwfl_Module *module, Dwarf_Addr address,
+static size_t describe(Dwfl_Module *module, Dwarf_Addr address, enum gt_symbol_detail detail,
                        struct gt_symbol symbols[GT_MOST_INLINED])
 {
     Dwarf_Addr bias = 0;
-    Dwarf_Die *unit = unit_at(module, address, &bias);
+    Dwarf_Die *unit = detail == GT_SYMBOL_DEBUGGING ? unit_at(module, address, &bias) : NULL;
     const size_t count = unit ? read_debugging_information(unit, address - bias, symbols) : 1;
     struct gt_symbol *outermost = &symbols[count - 1];
     GElf_Off offset = 0;
@@ -223,7 +228,8 @@ int main(void)
     while ((got = recv(STDIN_FILENO, &question, sizeof question, 0)) == sizeof question) {
         struct gt_symbol symbols[GT_MOST_INLINED] = {0};
         Dwfl_Module *module = module_for(&question);
-        const size_t count = module ? describe(module, question.address, symbols) : 1;
+        const size_t count =
+            module ? describe(module, question.address, question.detail, symbols) : 1;
         send(STDIN_FILENO, symbols, count * sizeof *symbols, MSG_NOSIGNAL);
     }
     if (got != 0) {

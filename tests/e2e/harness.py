@@ -175,3 +175,14 @@ class Instance:
         self.prefix = ["nsenter", "--mount", "--target", keeper.pid]
         self.env["GPUTURN_DIR"] = str(folder)
         return Path(f"/proc/{keeper.pid}/root{folder}")
+
+
+def with_stalled_debugging_information(instance, program):
+    """A copy whose debugging information opens as slowly as a file on a stalled server."""
+    script = (
+        'objcopy --only-keep-debug "$0" far.debug &&'
+        ' objcopy --strip-debug --add-gnu-debuglink=far.debug "$0" far &&'
+        " rm far.debug && mkfifo far.debug"
+    )
+    instance.native("sh", "-c", script, program, cwd=instance.dir)
+    return instance.dir / "far"

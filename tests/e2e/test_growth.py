@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import GPUTURN, PATIENCE, Instance, wait_until
+from harness import GPUTURN, PATIENCE, Instance, wait_until, with_stalled_debugging_information
 from leaky import LEAKY, allow_losses, card, functions, logged, only, report_once
 from opencl import MIB, null_driver
 from users import ALICE, BOB, SharedMachine
@@ -40,11 +40,21 @@ def test_a_drip_grows_and_a_pool_and_a_cache_do_not(gputurn):
 
     text = gputurn("leaks", "drips", "--limit", "2").stdout
     assert "And 2 more sites" in text and "by drip (leaky_growth.c:" in text
+    assert report["names_complete"] and "may be missing" not in text
 
     steady = report_once(gputurn, "steady", lambda each: each["processes"][0]["watched_for"] > 4)
     assert only(steady["sites"], "use_cache")["count"] in (19, 20)
     assert not any(each["growing"] for each in steady["sites"] + steady["devices"])
     assert steady["devices"][0]["time_until_full"] is None
+
+
+def test_sites_are_named_even_if_debugging_information_never_loads(gputurn):
+    card(gputurn, 400 * MIB)
+    program = with_stalled_debugging_information(gputurn, LEAKY)
+    gputurn.start("--name", "far", program, "grows", "nothing")
+    wait_until(lambda: gputurn.await_job("far")["gpu_memory"] > 16 * MIB, "its pool")
+    text = gputurn("leaks", "far").stdout
+    assert "make_pool" in text and "lines and names may be missing" in text
 
 
 def test_the_log_hears_of_growth_that_will_soon_reach_the_cap(gputurn):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import GPUTURN, PATIENCE, wait_until
+from harness import GPUTURN, PATIENCE, wait_until, with_stalled_debugging_information
 from leaky import (
     FORMATS,
     LEAKED,
@@ -170,6 +170,19 @@ def test_unloaded_and_stripped_libraries(gputurn):
     assert f"at stripped_plugin.so+{stripped['offset']:#x}" in errors
     named = subprocess.check_output(["addr2line", "-fe", whole["module"], hex(stripped["offset"])])
     assert named.split()[0] == b"make_table"
+    assert report["names_complete"] and "may be missing" not in errors
+
+
+def test_functions_are_suppressed_even_if_debugging_information_never_loads(gputurn):
+    library = with_stalled_debugging_information(gputurn, PROGRAMS / "plugin.so")
+    rules = gputurn.dir / "rules"
+    rules.write_text("leak:make_table\n")
+    options = ("--leaks-suppress", rules)
+    report, errors = check(
+        gputurn, LEAKY, "plugins", library, PROGRAMS / "stripped_plugin.so", options=options
+    )
+    assert (report["suppressed"], len(report["leaks"]), report["names_complete"]) == (1, 1, False)
+    assert "lines and names may be missing" in errors
 
 
 @pytest.mark.parametrize("change", [f"cp {LEAKY}", "rm", "mkfifo"])

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import GPUTURN, PATIENCE
+from harness import GPUTURN, PATIENCE, with_stalled_debugging_information
 from leaky import (
     FORMATS,
     LEAKY,
@@ -59,6 +59,13 @@ def test_three_formats_are_blamed_and_not_the_one_that_failed(gputurn, late):
     assert all(re.search(r"made .* ago, last use seen .* ago", each) for each in blamed)
     assert "test_innocent" not in "".join(blamed)
     assert errors.splitlines()[-1].startswith("format 188")
+
+
+def test_they_are_named_even_if_debugging_information_never_loads(gputurn):
+    card(gputurn)
+    errors = gputurn("run", with_stalled_debugging_information(gputurn, FORMATS), status=1).stderr
+    assert [re.search(r"at (\S+)", each)[1] for each in holders(errors)] == CULPRITS
+    assert "lines and names may be missing" in errors
 
 
 def test_the_report_at_exit_has_the_lost_context_too(gputurn):

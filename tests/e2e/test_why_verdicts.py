@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pytest
 
 import stuck
+from harness import with_stalled_debugging_information
 from stuck import account, python
 
 
@@ -225,12 +226,7 @@ def test_full_file_system(gputurn, folder):
 
 
 def test_a_stack_is_whole_even_if_its_debugging_information_never_loads(gputurn):
-    script = (
-        f"objcopy --only-keep-debug {stuck.STUCK} far.debug\n"
-        f"objcopy --strip-debug --add-gnu-debuglink=far.debug {stuck.STUCK} far\n"
-        "rm far.debug; mkfifo far.debug\n"  # opens as slowly as a file on a stalled server
-        "ulimit -Sl 64; ./far mlock"
-    )
+    script = f"ulimit -Sl 64; {with_stalled_debugging_information(gputurn, stuck.STUCK)} mlock"
     shell, _ = stuck.start(gputurn, script, "stuck")
     report = gputurn.json("why", "--pid", shell.pid)
     functions = [frame["function"] for frame in report["findings"][0]["stack"]]

@@ -13,6 +13,7 @@
 #include "base/lifetime.h"
 #include "base/text.h"
 #include "inspect/collect/stack.h"
+#include "os/debuginfo.h"
 #include "os/demangle.h"
 
 /* In case the program that should stop this one has been killed. */
@@ -102,14 +103,6 @@ static int write_frame(Dwfl_Frame *state, void *argument)
     return written && walk->depth < GT_STACK_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
-static int find_no_debuginfo(Dwfl_Module *module GT_UNUSED, void **data GT_UNUSED,
-                             const char *name GT_UNUSED, Dwarf_Addr base GT_UNUSED,
-                             const char *file GT_UNUSED, const char *link GT_UNUSED,
-                             GElf_Word checksum GT_UNUSED, char **found GT_UNUSED)
-{
-    return -1;
-}
-
 static bool write_stack(enum detail detail)
 {
     static const Dwfl_Thread_Callbacks threads = {.next_thread = next_thread,
@@ -118,7 +111,7 @@ static bool write_stack(enum detail detail)
     const Dwfl_Callbacks files = {.find_elf = dwfl_linux_proc_find_elf,
                                   .find_debuginfo = detail == DETAIL_DEBUGGING
                                                         ? dwfl_standard_find_debuginfo
-                                                        : find_no_debuginfo};
+                                                        : gt_find_no_debuginfo};
     Dwfl *dwfl = dwfl_begin(&files);
     const bool ready = dwfl && dwfl_linux_proc_report(dwfl, snapshot.tid) == 0 &&
                        dwfl_report_end(dwfl, NULL, NULL) == 0 &&
