@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "daemon/roster.h"
 
 #define VENDOR_NVIDIA 0x10de
 #define MOST_HEARSAY (GT_MAX_DEVICES / 2)
@@ -66,7 +65,6 @@ static void describe(struct daemon *daemon, gt_device_index index, struct device
 {
     daemon->devices[index] = device;
     configure(daemon, index);
-    gt_roster_save_devices(daemon);
 }
 
 bool gt_devices_add(struct daemon *daemon, struct gt_device_info *info, gt_device_index *index)

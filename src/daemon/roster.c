@@ -19,7 +19,7 @@
 
 #define FOLDER "roster"
 #define VERSION 2
-#define DEVICES_FILE "devices"
+#define DEVICES_FILE_OF_VERSION_1 "devices"
 
 /* Pids and start times mean nothing after a reboot. */
 static const char *boot_id(void)
@@ -84,6 +84,22 @@ static json_t *describe_seats(const struct job *job)
     return seats;
 }
 
+/* In every job's file: one of their own might have met a full disk when the job's did not. */
+static json_t *describe_devices(const struct daemon *daemon)
+{
+    json_t *devices = json_array();
+    for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
+        const struct gt_device_info *info = &daemon->devices[i].info;
+        json_array_append_new(devices,
+                              json_pack("{ss ss so sI si si sb sI}", "id", info->id, "pci",
+                                        info->pci, "name", gt_json_text(info->name), "memory",
+                                        (json_int_t)info->memory, "kind", info->kind, "vendor",
+                                        info->vendor, "hearsay", daemon->devices[i].hearsay,
+                                        "witness", (json_int_t)daemon->devices[i].witness));
+    }
+    return devices;
+}
+
 void gt_roster_save(struct job *job)
 {
     const struct gt_job *core = &job->core;
@@ -108,6 +124,7 @@ void gt_roster_save(struct job *job)
         json_pack("{si si sb sb sb sI sI}", "version", VERSION, "most_priority", job->most_priority,
                   "lowered", job->lowered, "suspended", job->suspended, "task", core->task.is_task,
                   "asked", (json_int_t)core->task.asked, "drawn", (json_int_t)core->task.drawn));
+    json_object_set_new(content, "known_devices", describe_devices(job->daemon));
     gt_ranks_save(job, content);
     save(path_of_job(job).text, content);
 }
@@ -117,26 +134,16 @@ void gt_roster_remove(const struct job *job)
     unlink(path_of_job(job).text);
 }
 
-void gt_roster_save_devices(const struct daemon *daemon)
+/*
+ * In their old order, which the job's sets of devices refer to. The list only grows, so another
+ * job's is the same as far as it goes.
+ */
+static void restore_devices(struct daemon *daemon, const json_t *saved_job)
 {
-    json_t *devices = json_array();
-    for (gt_device_index i = 0; i < daemon->policy.device_count; i++) {
-        const struct gt_device_info *info = &daemon->devices[i].info;
-        json_array_append_new(devices,
-                              json_pack("{ss ss so sI si si sb sI}", "id", info->id, "pci",
-                                        info->pci, "name", gt_json_text(info->name), "memory",
-                                        (json_int_t)info->memory, "kind", info->kind, "vendor",
-                                        info->vendor, "hearsay", daemon->devices[i].hearsay,
-                                        "witness", (json_int_t)daemon->devices[i].witness));
-    }
-    save(path_of(daemon, DEVICES_FILE).text, devices);
-}
-
-/* In their old order, which the jobs' sets of devices refer to. */
-static void restore_devices(struct daemon *daemon)
-{
-    json_auto_t *devices = load(path_of(daemon, DEVICES_FILE).text);
-    for (size_t i = 0; i < json_array_size(devices); i++) {
+    json_auto_t *devices = gt_json_has(saved_job, "known_devices")
+                               ? json_incref(json_object_get(saved_job, "known_devices"))
+                               : load(path_of(daemon, DEVICES_FILE_OF_VERSION_1).text);
+    for (size_t i = daemon->policy.device_count; i < json_array_size(devices); i++) {
         const json_t *saved = json_array_get(devices, i);
         struct gt_device_info info = {.memory = gt_json_count(saved, "memory"),
                                       .kind = (uint32_t)gt_json_count(saved, "kind"),
@@ -150,7 +157,6 @@ static void restore_devices(struct daemon *daemon)
             daemon->devices[index].witness = (uid_t)gt_json_count(saved, "witness");
         }
     }
-    gt_roster_save_devices(daemon);
 }
 
 static uint64_t bits(const json_t *saved, const char *key)
@@ -271,13 +277,11 @@ unsigned gt_roster_restore(struct daemon *daemon)
     struct dirent **entries = NULL;
     /* Oldest first, so that a job comes after the one that it was started in. */
     const int count = scandir(path_of(daemon, "").text, &entries, is_job_file, versionsort);
-    if (count > 0) {
-        restore_devices(daemon);
-    }
     for (int i = 0; i < count; i++) {
         const struct gt_path path = path_of(daemon, entries[i]->d_name);
         json_auto_t *saved = load(path.text);
         if (gt_json_count(json_object_get(saved, "record"), "id") > 0) {
+            restore_devices(daemon, saved);
             struct job *job = restore_job(daemon, saved);
             struct job *parent =
                 gt_job_with_token(daemon, job->user, gt_json_string(saved, "parent", "none"));

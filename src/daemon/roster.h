@@ -9,7 +9,6 @@
 
 void gt_roster_save(struct job *job);
 void gt_roster_remove(const struct job *job);
-void gt_roster_save_devices(const struct daemon *daemon);
 
 /* Takes over the jobs that still have a process, and ends the others. Returns how many it took. */
 unsigned gt_roster_restore(struct daemon *daemon);

@@ -7,7 +7,7 @@ import sqlite3
 
 import pytest
 
-from harness import PATIENCE, ROOT, wait_until
+from harness import PATIENCE, ROOT, alive, wait_until
 from opencl import Puppet
 from wire import connect, hello, reply, request
 
@@ -107,3 +107,23 @@ def test_a_full_disk_stops_no_scheduling_and_the_history_recovers(gputurn):
         return gputurn.json("status")["daemon"]["history_error"] is None
 
     wait_until(recovered, "the history to be written again")
+
+
+def test_a_queued_job_outlives_a_daemon_that_started_on_a_full_disk(gputurn):
+    if not (folder := gputurn.use_small_disk("1M")):
+        pytest.skip("mount namespaces are not allowed here")
+    (folder / "gputurn.conf").write_text("[class one]\nmax = 1\n")
+    gputurn.native("sh", "-c", f"cat /dev/zero >{folder}/filler", status=1)
+    daemon = gputurn.daemon_pid()
+    os.unlink(folder / "filler")
+
+    first = gputurn.start("--name", "first", "--class", "one", "cat")
+    gputurn.await_job("first")
+    second = gputurn.start("--name", "second", "--class", "one", "--gpu-mem", "1M", "echo", "ran")
+    gputurn.await_job("second", state="queued")
+    os.kill(daemon, signal.SIGKILL)
+    wait_until(lambda: not alive(daemon), "the daemon to end")
+    gputurn.await_job("first")
+    first.communicate(timeout=PATIENCE)
+    output, errors = second.communicate(timeout=PATIENCE)
+    assert (second.returncode, output) == (0, "ran\n"), errors
