@@ -45,6 +45,8 @@ class Chaos:
         self.gputurn = gputurn
         self.rng = random.Random(seed)
         self.mishap_rng = random.Random(-seed)
+        self.delay_rng = random.Random(seed)  # how often it is asked depends on timing
+        self.deck = []
         self.card = small_card(gputurn)
         gputurn.env.update(self.card.env)
         scripts = [write_script(self.rng) for _ in range(SCRIPTS)]
@@ -114,7 +116,7 @@ class Chaos:
                 self.later(lambda: signal.pidfd_send_signal(handle, signal.SIGCONT))
 
     def later(self, action, at_end=False):
-        delay = 2 if at_end else self.mishap_rng.uniform(0, 1.5)
+        delay = 2 if at_end else self.delay_rng.uniform(0, 1.5)
         self.undo.append((time.monotonic() + delay, action))
 
     def catch_up(self, until):
@@ -175,7 +177,9 @@ class Chaos:
         }
         if self.disk:
             mishaps["full disks"] = self.fill_the_disk
-        name = rng.choice(sorted(mishaps))
+        # Dealt like cards, so that even a short run has each kind.
+        self.deck = self.deck or rng.sample(sorted(mishaps), len(mishaps))
+        name = self.deck.pop()
         self.counts[name] += 1
         self.mishaps.append((time.strftime("%T"), name, job.name))
         mishaps[name]()
