@@ -118,6 +118,8 @@ static int stand_in(struct front *front)
             wait_for_orphaned_command(front);
         }
     }
+    /* Its SIGCONT would undo the stop that a tracer waits for, as LeakSanitizer does at exit. */
+    gt_close(&front->relay);
     return exit_like(front->status);
 }
 
