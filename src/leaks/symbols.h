@@ -1,14 +1,10 @@
 /* What gputurn-symbols is asked, and answers, on the socket that is its standard input. */
 #pragma once
 
+#include "os/symbol_detail.h"
 #include "wire/records.h"
 
 #define GT_MOST_INLINED 16
-
-enum gt_symbol_detail {
-    GT_SYMBOL_TABLE,     /* of the file itself: a function's name, and no more */
-    GT_SYMBOL_DEBUGGING, /* lines and inlined functions too */
-};
 
 struct gt_symbol_question {
     uint64_t address; /* in the module's file */

@@ -42,16 +42,12 @@ static bool has_build_id(Dwfl_Module *module, const struct gt_module_record *rec
 
 static bool try_file(struct opened *file, const char *path, enum gt_symbol_detail detail)
 {
-    static const Dwfl_Callbacks callbacks[] = {
-        [GT_SYMBOL_TABLE] = {.find_debuginfo = gt_find_no_debuginfo},
-        [GT_SYMBOL_DEBUGGING] = {.find_debuginfo = dwfl_standard_find_debuginfo},
-    };
     struct stat status;
     /* Merely opening a device or a pipe can have effects. */
     GT_AUTO_CLOSE int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode)
                                ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY)
                                : -1;
-    Dwfl *session = fd >= 0 ? dwfl_begin(&callbacks[detail]) : NULL;
+    Dwfl *session = fd >= 0 ? dwfl_begin(gt_dwfl_callbacks(detail)) : NULL;
     Dwfl_Module *module = session ? dwfl_report_elf(session, path, path, fd, 0, true) : NULL;
     if (module) {
         gt_take_fd(&fd);

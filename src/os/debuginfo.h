@@ -3,12 +3,24 @@
 #include <elfutils/libdwfl.h>
 
 #include "base/util.h"
+#include "os/symbol_detail.h"
 
-/* For Dwfl_Callbacks, where there is no time to open a separate file of debugging information. */
 static inline int gt_find_no_debuginfo(Dwfl_Module *module GT_UNUSED, void **data GT_UNUSED,
                                        const char *name GT_UNUSED, Dwarf_Addr base GT_UNUSED,
                                        const char *file GT_UNUSED, const char *link GT_UNUSED,
                                        GElf_Word checksum GT_UNUSED, char **found GT_UNUSED)
 {
     return -1;
+}
+
+/* For dwfl_begin. find_elf is used only for modules that were reported without an open file. */
+static inline const Dwfl_Callbacks *gt_dwfl_callbacks(enum gt_symbol_detail detail)
+{
+    static const Dwfl_Callbacks callbacks[] = {
+        [GT_SYMBOL_TABLE] = {.find_elf = dwfl_linux_proc_find_elf,
+                             .find_debuginfo = gt_find_no_debuginfo},
+        [GT_SYMBOL_DEBUGGING] = {.find_elf = dwfl_linux_proc_find_elf,
+                                 .find_debuginfo = dwfl_standard_find_debuginfo},
+    };
+    return &callbacks[detail];
 }

@@ -19,14 +19,9 @@
 /* In case the program that should stop this one has been killed. */
 #define LONGEST_LIFE_SECONDS 20
 
-enum detail {
-    DETAIL_SYMBOLS, /* of the mapped files themselves */
-    DETAIL_DEBUGGING,
-};
-
 struct walk {
     Dwfl *dwfl;
-    enum detail detail;
+    enum gt_symbol_detail detail;
     size_t depth;
 };
 
@@ -63,7 +58,7 @@ static bool set_registers(Dwfl_Thread *thread, void *argument GT_UNUSED)
     return true;
 }
 
-static void describe(Dwfl_Module *module, Dwarf_Addr address, enum detail detail,
+static void describe(Dwfl_Module *module, Dwarf_Addr address, enum gt_symbol_detail detail,
                      struct gt_frame *frame)
 {
     Dwarf_Addr start = 0;
@@ -75,7 +70,7 @@ static void describe(Dwfl_Module *module, Dwarf_Addr address, enum detail detail
     } else {
         gt_format(frame->function, sizeof frame->function, "+0x%" PRIx64, address - start);
     }
-    Dwfl_Line *line = detail == DETAIL_DEBUGGING ? dwfl_module_getsrc(module, address) : NULL;
+    Dwfl_Line *line = detail == GT_SYMBOL_DEBUGGING ? dwfl_module_getsrc(module, address) : NULL;
     int number = 0;
     const char *source = line ? dwfl_lineinfo(line, NULL, &number, NULL, NULL, NULL) : NULL;
     if (source) {
@@ -103,16 +98,12 @@ static int write_frame(Dwfl_Frame *state, void *argument)
     return written && walk->depth < GT_STACK_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
-static bool write_stack(enum detail detail)
+static bool write_stack(enum gt_symbol_detail detail)
 {
     static const Dwfl_Thread_Callbacks threads = {.next_thread = next_thread,
                                                   .memory_read = read_word,
                                                   .set_initial_registers = set_registers};
-    const Dwfl_Callbacks files = {.find_elf = dwfl_linux_proc_find_elf,
-                                  .find_debuginfo = detail == DETAIL_DEBUGGING
-                                                        ? dwfl_standard_find_debuginfo
-                                                        : gt_find_no_debuginfo};
-    Dwfl *dwfl = dwfl_begin(&files);
+    Dwfl *dwfl = dwfl_begin(gt_dwfl_callbacks(detail));
     const bool ready = dwfl && dwfl_linux_proc_report(dwfl, snapshot.tid) == 0 &&
                        dwfl_report_end(dwfl, NULL, NULL) == 0 &&
                        dwfl_attach_state(dwfl, NULL, snapshot.tid, &threads, NULL);
@@ -132,6 +123,6 @@ int main(void)
         gt_warn("gputurn-stack is a part of 'gputurn why', and is not run by hand");
         return EXIT_FAILURE;
     }
-    const bool written = write_stack(DETAIL_SYMBOLS) && write_stack(DETAIL_DEBUGGING);
+    const bool written = write_stack(GT_SYMBOL_TABLE) && write_stack(GT_SYMBOL_DEBUGGING);
     return written ? EXIT_SUCCESS : EXIT_FAILURE;
 }
